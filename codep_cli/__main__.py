@@ -1,0 +1,3 @@
+from codep_cli.commands.app import main
+
+main()

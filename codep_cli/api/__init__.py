@@ -1,0 +1,1 @@
+"""The Python API: each job, from its inputs to its result. The commands call these."""

@@ -1,0 +1,35 @@
+"""Clean-up that also happens when a signal ends the process in the middle of other work."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_pending: list[Callable[[], object]] = []
+
+
+@contextmanager
+def finally_do(action: Callable[[], object]) -> Iterator[None]:
+    """Run `action` on leaving the block, or earlier if `clean_up_now` is called."""
+    _pending.append(action)
+    try:
+        yield
+    finally:
+        action()
+        _pending.remove(action)
+
+
+def clean_up_now() -> None:
+    """Run every pending action, newest first, ahead of an abrupt exit."""
+    for action in _pending[::-1]:
+        with suppress(Exception):
+            action()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder."""
+    folder = Path(tempfile.mkdtemp(prefix="codep-"))
+    with finally_do(lambda: shutil.rmtree(folder, ignore_errors=True)):
+        yield folder

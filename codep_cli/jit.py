@@ -1,0 +1,87 @@
+"""The one decorator for Numba kernels, and the folder in which their machine code is kept."""
+
+import getpass
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parent.parent
+_OWN_IMPORT = re.compile(rb"^from (codep_cli\.[\w.]+) import", re.MULTILINE)
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(**options: Any) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile on first use, as serial code that releases the GIL; `options` go to `numba.njit`.
+
+    Threads come from the scheduler: Numba's own can abort a process that has several callers.
+    Kernels must not recurse, take other kernels as arguments or close over them, or the cache
+    fails.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    folder = _cache_folder(function.__module__)
+    # Numba reads this global as it decorates; other code in the process keeps its own setting.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    try:
+        return numba.njit(function, nogil=True, cache=bool(folder), error_model="numpy", **options)
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+@cache
+def _cache_folder(module: str) -> str:
+    """Named for every source that the module imports: Numba notices edits to one file only."""
+    root = _cache_root()
+    if root is None:
+        return ""
+    digest = hashlib.sha256(numba.__version__.encode())
+    found = [module]
+    for name in found:
+        source = _source(name)
+        digest.update(source)
+        found += sorted({match.decode() for match in _OWN_IMPORT.findall(source)} - set(found))
+    return str(root / digest.hexdigest()[:16])
+
+
+@cache
+def _source(module: str) -> bytes:
+    path = _ROOT.joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+
+
+@cache
+def _cache_root() -> Path | None:
+    """The first usable of the user's cache folder and a private temporary one (for cron)."""
+    usual = Path(numba.config.CACHE_DIR or user_cache_path("codep")) / "kernels"
+    if _made_writable(usual):
+        return usual
+    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
+    spare = Path(tempfile.gettempdir()) / f"codep-kernels-{user}"
+    if not _made_writable(spare):
+        return None
+    # The cache holds code that will run, so no other account may be able to write there.
+    status = spare.lstat()
+    private = os.name == "nt" or (status.st_uid == user and not status.st_mode & 0o077)
+    return spare if private else None
+
+
+def _made_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,27 @@
+"""Warnings and notes. They go to the `codep_cli` logger, which the commands print."""
+
+import logging
+from collections.abc import Sequence
+
+logger = logging.getLogger("codep_cli")
+
+
+def warn(message: str) -> None:
+    """Tell of something that changes the answer, such as data left out."""
+    logger.warning("%s", message)
+
+
+def note(message: str) -> None:
+    """Give advice, which only a terminal or `-v` shows."""
+    logger.info("%s", message)
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """`A, B, C and 7 more`."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2 rows`, `1,000 series`."""
+    return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")

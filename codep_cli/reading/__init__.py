@@ -1,0 +1,1 @@
+"""Files and frames in, a table of named series out."""

@@ -1,0 +1,83 @@
+"""How many threads and how much memory a job may use."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from codep_cli.errors import CodepError, UsageError, require_at_least
+
+MOST_THREADS = 1024
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int
+    memory: int  # bytes, for the whole process
+
+    @classmethod
+    def of(cls, threads: int | None = None, memory: str | int | None = None) -> "Resources":
+        """Settle `--threads` and `--memory`: by default all cores and half the memory left."""
+        require_at_least("--threads", threads, 1)
+        if memory is None:
+            memory = (_memory_limit() + _memory_in_use()) // 2
+        elif isinstance(memory, str):
+            memory = parse_size(memory)
+        return cls(min(threads or _core_limit(), MOST_THREADS), memory)
+
+    def spare(self) -> int:
+        """The bytes that the process may still take."""
+        return max(0, self.memory - _memory_in_use())
+
+    def require(self, size: float, job: str) -> None:
+        """Refuse `job` now if `size` more bytes would not fit."""
+        needed = _memory_in_use() + size
+        if needed > self.memory:
+            raise CodepError(
+                f"{job} needs about {format_size(needed)} of memory, and the limit is "
+                f"{format_size(self.memory)}. Raise --memory, or use fewer series or rows."
+            )
+
+
+def parse_size(text: str) -> int:
+    """Bytes in `500MB`, `4G` or `2GiB`."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise UsageError(f"--memory takes a size with a unit, such as 500MB or 4GB; not {text!r}.")
+    number, unit, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** (1 + "kmgt".index(unit.lower())))
+
+
+def format_size(size: float) -> str:
+    """A size that `parse_size` reads, rounded up so that it is enough."""
+    return f"{math.ceil(size / 1e8) / 10}GB" if size >= 1e9 else f"{math.ceil(size / 1e6)}MB"
+
+
+def _memory_in_use() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def _memory_limit() -> int:
+    groups = _control_group("memory.max") + _control_group("memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *(limit[0] for limit in groups)])
+
+
+def _core_limit() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [math.ceil(quota / period) for quota, period in _control_group("cpu.max")]
+    return min([cores or 1, *quotas])
+
+
+def _control_group(setting: str) -> list[list[int]]:
+    """The numbers in a Linux limit of this process's group and of each group above it."""
+    root, own = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+    if not own.exists():
+        return []
+    group = Path(own.read_text().strip().rpartition(":")[2].lstrip("/"))
+    files = [root / folder / setting for folder in (group, *group.parents)]
+    limits = [file.read_text().split() for file in files if os.access(file, os.R_OK)]
+    return [[int(word) for word in words] for words in limits if "max" not in words]

@@ -1,0 +1,1 @@
+"""The exact search for groups of series that track each other."""

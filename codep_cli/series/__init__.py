@@ -1,0 +1,1 @@
+"""Work on series as arrays: gaps, transforms, ranks and correlations."""

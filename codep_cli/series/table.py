@@ -1,0 +1,94 @@
+"""Named series over shared rows, with the record of what was left out on the way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Bools, Floats, Ints
+from codep_cli.messages import counted, first_few, warn
+
+
+class Omission(NamedTuple):
+    """Things of one kind that were left out, or series that were filled, for one reason."""
+
+    kind: Literal["series", "row", "column", "line", "filled"]
+    names: Sequence[str]
+    reason: str
+
+    def sentence(self) -> str:
+        count, names = len(self.names), first_few(self.names)
+        if self.kind == "filled":
+            return f"Filled gaps in {counted(count, 'series')} ({self.reason}): {names}."
+        return f"Left out {counted(count, self.kind)} ({self.reason}): {names}."
+
+
+@dataclass(frozen=True)
+class SeriesTable:
+    names: tuple[str, ...]
+    values: Floats  # series × rows, C order; NaN is a gap and nothing is infinite
+    index: NDArray[Any]  # a label per row: datetime64, text, or the row's number from 1
+    positions: Ints  # of each series among the input's, before any was left out
+    source: str  # what messages call the input
+    omissions: tuple[Omission, ...] = ()
+
+    @property
+    def n_series(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[1]
+
+    def row_label(self, row: int) -> str:
+        return str(self.index[row])
+
+    def with_values(self, values: Floats) -> "SeriesTable":
+        return replace(self, values=np.ascontiguousarray(values))
+
+    def take_series(self, series: Ints) -> "SeriesTable":
+        names = tuple(self.names[i] for i in series)
+        return replace(
+            self, names=names, values=self.values[series], positions=self.positions[series]
+        )
+
+    def take_rows(self, rows: slice | Bools) -> "SeriesTable":
+        return replace(self.with_values(self.values[:, rows]), index=self.index[rows])
+
+    def noting(self, omission: Omission) -> "SeriesTable":
+        return replace(self, omissions=(*self.omissions, omission)) if omission.names else self
+
+    def without_series(self, dropped: Bools, reason: str) -> "SeriesTable":
+        if not dropped.any():
+            return self
+        omission = Omission("series", list(compress(self.names, dropped)), reason)
+        return self.take_series(np.flatnonzero(~dropped)).noting(omission)
+
+    def without_rows(self, dropped: Bools, reason: str) -> "SeriesTable":
+        if not dropped.any():
+            return self
+        omission = Omission("row", self.index[dropped].astype(str).tolist(), reason)
+        return self.take_rows(~dropped).noting(omission)
+
+    def warn_of_omissions(self) -> None:
+        for omission in self.omissions:
+            warn(omission.sentence())
+
+    def stats(self) -> dict[str, Any]:
+        """What was used and what was not, as `--stats` shows it."""
+        entries = [
+            {"kind": kind, "name": name, "reason": reason}
+            for kind, names, reason in self.omissions
+            for name in names
+        ]
+        return {
+            "nSeries": self.n_series,
+            "nRows": self.n_rows,
+            "firstRow": self.row_label(0),
+            "lastRow": self.row_label(-1),
+            "leftOut": [entry for entry in entries if entry["kind"] != "filled"],
+            "filled": [entry for entry in entries if entry["kind"] == "filled"],
+        }

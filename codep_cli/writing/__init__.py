@@ -1,0 +1,1 @@
+"""Results out, to files that are either whole or untouched."""

@@ -1,0 +1,70 @@
+"""Files that are replaced whole or not at all."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from codep_cli.cleanup import finally_do
+from codep_cli.errors import CodepError, UsageError
+
+
+def check_targets(targets: Iterable[str | Path | None], inputs: Iterable[str | None]) -> None:
+    """Before any work: refuse a target that is an input, is named twice or cannot be written."""
+    read = [source for source in inputs if source and os.path.isfile(source)]
+    seen = set()
+    for target in filter(None, targets):
+        if _is_stream(target):
+            continue
+        path = Path(os.path.realpath(target))
+        if path.exists() and any(path.samefile(source) for source in read):
+            raise UsageError(f"{target} is an input; writing there would destroy it.")
+        if path in seen:
+            raise UsageError(f"{target} is named for two outputs.")
+        seen.add(path)
+        with explained(target):
+            if path.exists():
+                path.open("r+b").close()
+            tempfile.TemporaryFile(dir=path.parent).close()
+
+
+@contextmanager
+def replacing(target: str | Path) -> Iterator[BinaryIO]:
+    """A new file beside the target, which takes its place and permissions when the block ends."""
+    with explained(target):
+        if _is_stream(target):
+            with open(target, "ab") as stream:
+                yield stream
+            return
+        path = Path(os.path.realpath(target))
+        draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.part")
+        with finally_do(lambda: draft.unlink(missing_ok=True)):
+            with draft.open("xb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+
+
+@contextmanager
+def explained(target: str | Path) -> Iterator[None]:
+    """Turn a failure to write into a message that names the target."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CodepError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def _is_stream(target: str | Path) -> bool:
+    """Pipes, devices and open descriptors are written in place: a rename would replace them."""
+    if str(target).startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target))

@@ -1,0 +1,112 @@
+"""Frames as CSV, JSON, JSON Lines or Parquet, one batch at a time."""
+
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from codep_cli.errors import UsageError, choose
+from codep_cli.writing.atomic import replacing
+
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def format_of(target: str | Path | None, asked: str | None = None) -> str:
+    """The format that `--format` or else the file's extension names; CSV without either."""
+    if asked:
+        return choose("--format", asked, _WRITERS)
+    extension = Path(target or "").suffix.lower().removeprefix(".")
+    if extension and extension not in _WRITERS:
+        known = ", ".join(f".{name}" for name in _WRITERS)
+        raise UsageError(f"{target}: the extension is none of {known}. Rename it or give --format.")
+    return extension or "csv"
+
+
+def write_batches(batches: Iterable[pl.DataFrame], file: BinaryIO, form: str) -> None:
+    """Write one or more frames of one schema as a single table."""
+    _WRITERS[form](batches, file)
+
+
+def save_table(
+    batches: Iterable[pl.DataFrame], target: str | Path, form: str | None = None
+) -> None:
+    with replacing(target) as file:
+        write_batches(batches, file, format_of(target, form))
+
+
+def save_json(record: dict[str, Any], target: str | Path) -> None:
+    with replacing(target) as file:
+        text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False)
+        file.write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def spreadsheet_safe(text: pl.Series) -> pl.Series:
+    """Lead with an apostrophe whatever a spreadsheet would run as a formula."""
+    risky = text.str.contains(r"^\s*[=+\-@]")
+    if not risky.any():
+        return text
+    risky &= ~text.str.contains(_PLAIN_NUMBER)
+    return ("'" + text).zip_with(risky, text).alias(text.name)
+
+
+def _write_csv(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    for number, batch in enumerate(batches):
+        # Polars writes to a buffer, so that a closed pipe or a full disk is Python's own error.
+        buffer = io.BytesIO()
+        if number == 0:
+            names = spreadsheet_safe(pl.Series(batch.columns)).to_numpy()
+            pl.DataFrame([list(names)], orient="row").write_csv(buffer, include_header=False)
+        safe = batch.clone()
+        for position, dtype in enumerate(batch.dtypes):
+            if dtype in (pl.String, pl.Categorical, pl.Enum):
+                text = batch.to_series(position).cast(pl.String)
+                safe.replace_column(position, spreadsheet_safe(text))
+        safe.write_csv(buffer, include_header=False)
+        file.write(buffer.getbuffer())
+
+
+def _json_lines(batch: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    batch.write_ndjson(buffer)
+    return buffer.getvalue()
+
+
+def _write_jsonl(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    file.writelines(map(_json_lines, batches))
+
+
+def _write_json(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    file.write(b"[")
+    separator = b"\n"
+    for lines in filter(None, map(_json_lines, batches)):
+        file.write(separator + lines[:-1].replace(b"\n", b",\n"))
+        separator = b",\n"
+    file.write(b"\n]\n")
+
+
+def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """Polars cannot append to Parquet, so it pulls the batches from a source of ours."""
+    from polars.io.plugins import register_io_source
+
+    rest = iter(batches)
+    first = next(rest)
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        yield from rest
+
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
+    except pl.exceptions.PolarsError as error:
+        raise OSError(str(error).splitlines()[0]) from error
+
+
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
+    "csv": _write_csv,
+    "json": _write_json,
+    "jsonl": _write_jsonl,
+    "parquet": _write_parquet,
+}
