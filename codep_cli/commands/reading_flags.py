@@ -1,32 +1,68 @@
-"""The flags of every command that reads series."""
+"""The flags of every command that reads files."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 from typer import Option
 
-from codep_cli.reading.options import ReadOptions
+from codep_cli.reading.options import FileOptions, ReadOptions
 
-_PANEL = "Reading"
+
+def _flag(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="Reading")
 
 
 @dataclass(frozen=True)
-class ReadFlags:
-    columns: Annotated[
-        list[str] | None,
+class FileFlags:
+    """For any table."""
+
+    separator: Annotated[
+        str | None, _flag("CHAR", "What parts the cells: a character, tab or space.")
+    ] = None
+    decimal: Annotated[str | None, _flag("CHAR", "The decimal mark: '.' or ','.")] = None
+    date_format: Annotated[
+        str | None, _flag("PATTERN", "How dates are spelled, such as %d/%m/%Y.")
+    ] = None
+    skip_rows: Annotated[int | None, _flag("N", "Pass over the first N lines.")] = None
+    header: Annotated[
+        bool | None,
         Option(
-            metavar="NAMES",
-            rich_help_panel=_PANEL,
-            help="Use only these series: names or globs, comma-separated or repeated.",
+            "--header/--no-header",
+            show_default=False,
+            rich_help_panel="Reading",
+            help="Whether the first line holds names.",
         ),
     ] = None
-    exclude: Annotated[
-        list[str] | None,
-        Option(metavar="NAMES", rich_help_panel=_PANEL, help="Leave out these series."),
+    na: Annotated[list[str] | None, _flag("VALUE", "Another mark of a gap. Repeatable.")] = None
+    encoding: Annotated[
+        str | None, _flag("NAME", "The text's encoding if not UTF-8, such as cp1252.")
     ] = None
-    index: Annotated[
-        str | None,
-        Option(metavar="NAME", rich_help_panel=_PANEL, help="The column of row labels, or none."),
+    sheet: Annotated[
+        str | None, _flag("NAME", "The sheet of a workbook, by name or by number from 1.")
+    ] = None
+
+    def keywords(self) -> FileOptions:
+        return cast(FileOptions, asdict(self))
+
+
+@dataclass(frozen=True)
+class ReadFlags(FileFlags):
+    """For a table of series."""
+
+    columns: Annotated[
+        list[str] | None,
+        _flag("NAMES", "Use only these series: names or globs, comma-separated or repeated."),
+    ] = None
+    exclude: Annotated[list[str] | None, _flag("NAMES", "Leave out these series.")] = None
+    index: Annotated[str | None, _flag("NAME", "The column of row labels, or none.")] = None
+    layout: Annotated[str | None, _flag("NAME", "Where the series lie: columns, rows or long.")] = (
+        None
+    )
+    series: Annotated[
+        str | None, _flag("NAME", "The column that names the series of a long table.")
+    ] = None
+    value: Annotated[
+        str | None, _flag("NAME", "The column of values in a long table or in each quote file.")
     ] = None
 
     def keywords(self) -> ReadOptions:

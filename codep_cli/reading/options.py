@@ -1,10 +1,71 @@
-"""The keywords that say how to read series. Each is also a flag."""
+"""The keywords that say how to read a table, or series from it. Each is also a flag."""
 
-from collections.abc import Sequence
-from typing import TypedDict
+import codecs
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from codep_cli.errors import UsageError, choose, require_at_least, suggest
+
+LAYOUTS = ("columns", "rows", "long")
+_CHARACTER_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "point": ".",
+}
 
 
-class ReadOptions(TypedDict, total=False):
+class FileOptions(TypedDict, total=False):
+    """What settles the cells of a file."""
+
+    separator: str | None
+    decimal: str | None
+    date_format: str | None
+    skip_rows: int | None
+    encoding: str | None
+    sheet: str | int | None
+    header: bool | None
+    na: str | Sequence[str] | None
+
+
+class ReadOptions(FileOptions, total=False):
+    """And what settles the series in those cells."""
+
     index: str | None
+    layout: str | None
+    series: str | None
+    value: str | None
     columns: str | Sequence[str] | None
     exclude: str | Sequence[str] | None
+
+
+def checked(options: Mapping[str, Any], kind: Any = ReadOptions) -> Any:
+    """The options that were given, each in one spelling. A bad one is refused."""
+    known = kind.__optional_keys__
+    for keyword in options:
+        if keyword not in known:
+            raise UsageError(f"There is no option {keyword!r}.{suggest(keyword, known)}")
+    given = {keyword: value for keyword, value in options.items() if value is not None}
+    for keyword in given.keys() & {"separator", "decimal"}:
+        given[keyword] = _CHARACTER_NAMES.get(given[keyword].lower(), given[keyword])
+    separator = given.get("separator", ",")
+    if len(separator.encode(errors="replace")) != 1 or separator in '"\r\n':
+        raise UsageError(f"--separator takes one character, tab or space; not {separator!r}.")
+    if given.get("decimal", ".") not in (".", ","):
+        raise UsageError(f"--decimal takes '.' or ','; not {given['decimal']!r}.")
+    if "%" not in given.get("date_format", "%"):
+        raise UsageError(
+            f"--date-format takes a pattern such as %d/%m/%Y; not {given['date_format']!r}."
+        )
+    require_at_least("--skip-rows", given.get("skip_rows"), 0)
+    try:
+        codecs.encode("", given.get("encoding", "utf-8"))
+    except (LookupError, TypeError, UnicodeError):
+        raise UsageError(f"--encoding: {given['encoding']!r} is not a known encoding.") from None
+    if "layout" in given:
+        given["layout"] = choose("--layout", given["layout"], LAYOUTS)
+    if "series" in given and given.setdefault("layout", "long") != "long":
+        raise UsageError("--series belongs to --layout long.")
+    return given

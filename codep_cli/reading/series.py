@@ -1,88 +1,113 @@
-"""The one reader of series: a file, a frame or an array in, a `SeriesTable` out."""
+"""The one reader of series: files, frames or arrays in, a `SeriesTable` out."""
 
-import csv
 import os
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-import polars as pl
 
 from codep_cli.errors import DataError, UsageError
-from codep_cli.reading.options import ReadOptions
+from codep_cli.messages import first_few
+from codep_cli.reading.frames import is_path, open_frame
+from codep_cli.reading.joining import join, only_one_series, series_names
+from codep_cli.reading.layouts import Part, series_in
+from codep_cli.reading.options import ReadOptions, checked
 from codep_cli.reading.selection import select
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission, SeriesTable
 
-GAP_MARKS = ["", "NA", "N/A", "#N/A", ".", "-", "null", "NaN"]
+
+class Reading(NamedTuple):
+    table: SeriesTable
+    parts: list[Part]  # how each input was read
 
 
 def read_series(
     sources: Sequence[Any], resources: Resources, **options: Unpack[ReadOptions]
 ) -> SeriesTable:
     """Read paths, Polars or pandas frames, or arrays (rows × series) as one table."""
-    if len(sources) != 1:
-        raise UsageError("Give one input.")
-    source = sources[0]
-    is_path = isinstance(source, str | os.PathLike)
-    label = os.fspath(source) if is_path else "the data"
-    frame = _read_file(label) if is_path else _as_frame(source)
-    if frame.height == 0:
-        raise DataError(f"{label}: there are no rows.")
-    resources.require(8 * frame.height * frame.width, f"Reading {label}")
-    return _as_table(frame, label, options)
+    return read_inputs(sources, resources, **options).table
 
 
-def _read_file(path: str) -> pl.DataFrame:
-    try:
-        if path.lower().endswith(".parquet"):
-            return pl.read_parquet(path, glob=False)
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            header = next(csv.reader(file), [])
-        if repeated := [name for name, count in Counter(header).items() if count > 1]:
-            raise DataError(f"{path}: two columns are named {repeated[0]!r}.")
-        return pl.read_csv(
-            path, glob=False, null_values=GAP_MARKS, try_parse_dates=True, infer_schema_length=None
-        )
-    except (OSError, UnicodeError, pl.exceptions.PolarsError) as error:
-        raise DataError(f"{path}: {str(error).splitlines()[0]}") from error
+def read_inputs(
+    sources: Sequence[Any], resources: Resources, **options: Unpack[ReadOptions]
+) -> Reading:
+    """The table of `read_series`, and how each input was read."""
+    options = checked(options)
+    paths = [os.fsdecode(source) if is_path(source) else None for source in sources]
+    if not paths or paths.count("-") > 1:
+        raise UsageError("Give one or more inputs, and standard input at most once.")
+    parts = []
+    for number, source in enumerate(sources, 1):
+        unnamed = f"input {number}" if len(paths) > 1 else "the data"
+        part = _read_part(source, unnamed, options, resources)
+        if len(paths) > 1 or options.get("value"):
+            part = only_one_series(part, options.get("value"))
+        parts.append(part)
+    names = series_names(parts, ["stdin" if path == "-" else path for path in paths])
+    if len(parts) > 1:
+        resources.require(2 * sum(part.values.nbytes for part in parts), "Joining the inputs")
+    values, labels, unshared = join(parts)
+    table = SeriesTable(
+        tuple(names),
+        values,
+        np.arange(1, values.shape[1] + 1) if labels is None else labels,
+        np.arange(len(names)),
+        first_few([part.frame.label for part in parts], 3),
+        _omissions(parts),
+    ).noting(unshared)
+    if labels is None and np.isnan(values[0]).any():
+        table = table.take_rows(np.asarray(~np.isnan(values).all(axis=0)))
+    return Reading(_chosen(table, parts, options), parts)
 
 
-def _as_frame(data: Any) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    if hasattr(data, "reset_index"):
-        return pl.from_pandas(data.reset_index(drop=data.index.dtype.kind in "iu"))
-    array = np.asarray(data, dtype=np.float64)
-    array = array.reshape(len(array), -1)
-    return pl.from_numpy(array, [f"s{i}" for i in range(array.shape[1])], orient="row")
+def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resources) -> Part:
+    key, in_rows = options.get("series"), options.get("layout") == "rows"
+
+    def keeps_text(position: int, name: str) -> bool:
+        return name == key or (position == 0 and in_rows)
+
+    frame = open_frame(source, resources, options, keeps_text, unnamed)
+    part = series_in(frame, options, resources)
+    if not part.names:
+        hint = " Check --separator and --skip-rows." if frame.lines is not None else ""
+        raise DataError(f"{frame.label}: no column holds a series of numbers.{hint}")
+    if not part.values.shape[1]:
+        raise DataError(next(iter(part.flaws.values()), f"{frame.label}: every value is a gap."))
+    return replace(part, frame=replace(frame, columns=[]))
 
 
-def _as_table(frame: pl.DataFrame, label: str, options: ReadOptions) -> SeriesTable:
-    columns = frame.get_columns()
-    dated = [column for column in columns if column.dtype.is_temporal()]
-    index = dated[0] if len(dated) == 1 else None
-    if index is None and (columns[0].dtype == pl.String or not columns[0].name):
-        index = columns[0]
-    if asked := options.get("index"):
-        index = None if asked == "none" else columns[select(frame.columns, [asked], None)[0]]
-    others = [column for column in columns if column is not index]
-    series = [column for column in others if column.dtype.is_numeric()]
-    text = [column.name for column in others if not column.dtype.is_numeric()]
-    kept = select([s.name for s in series], options.get("columns"), options.get("exclude"))
-    values = np.empty((len(kept), frame.height))
-    for row, position in enumerate(kept):
-        values[row] = series[position].to_numpy()
-    labels = np.arange(1, frame.height + 1) if index is None else index.to_numpy()
-    names = tuple(series[position].name for position in kept)
-    if np.isinf(values).any():
-        raise DataError(f"{label}: {names[np.isinf(values).any(axis=1).argmax()]!r} is infinite.")
-    table = SeriesTable(names, values, labels, np.array(kept, np.int64), label)
-    if labels.dtype.kind == "M":
-        order = np.argsort(labels, kind="stable")
-        table = SeriesTable(
-            names, values.take(order, axis=1), labels[order], table.positions, label
-        )
-    table = table.take_rows(np.asarray(~np.isnan(table.values).all(axis=0)))
-    return table.noting(Omission("column", text, "not numbers"))
+def _omissions(parts: Sequence[Part]) -> tuple[Omission, ...]:
+    """One for each kind and reason, however many inputs there are."""
+    merged: dict[Any, list[str]] = {}
+    for part in parts:
+        owner = f" of {os.path.basename(part.frame.label)}" if len(parts) > 1 else ""
+        for kind, names, reason in part.frame.omissions + part.omissions:
+            merged.setdefault((kind, reason), []).extend(name + owner for name in names)
+    return tuple(Omission(kind, names, reason) for (kind, reason), names in merged.items())
+
+
+def _chosen(table: SeriesTable, parts: Sequence[Part], options: ReadOptions) -> SeriesTable:
+    """Apply `--columns` and `--exclude`. A flaw in a series that they leave out does no harm."""
+    others = list(dict.fromkeys(name for part in parts for name in part.other_columns))
+    columns, exclude = options.get("columns"), options.get("exclude")
+    positions = select([*table.names, *others], columns, exclude)
+    kept = [position for position in positions if position < table.n_series]
+    unusable = [
+        others[position - table.n_series] for position in positions if position >= table.n_series
+    ]
+    if not kept:
+        raise DataError(f"{table.source}: none of the chosen columns holds numbers.")
+    flaws = [part.flaws.get(i) for part in parts for i in range(len(part.names))]
+    if flaw := next((flaws[position] for position in kept if flaws[position]), None):
+        raise DataError(flaw)
+    if kept != list(range(table.n_series)):
+        table = table.take_series(np.array(kept))
+    table = table.noting(Omission("column", unusable, "not numbers"))
+    empty = np.isnan(table.values[:, 0])
+    for series in np.flatnonzero(empty):
+        empty[series] = np.isnan(table.values[series]).all()
+    if empty.all():
+        raise DataError(f"{table.source}: {first_few(table.names)}: every value is a gap.")
+    return table.without_series(empty, "no values")

@@ -1,0 +1,135 @@
+"""What a gap, a number and a date look like. Python and Polars both read these patterns."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Literal
+
+Kind = Literal["gap", "number", "date", "time", "text"]
+
+_GAP_MARKS = (
+    *("", ".", "..", "...", "-", "--", "–", "—", "?"),
+    *("na", "n/a", "n.a.", "#n/a", "#na", "#n/a n/a", "<na>", "nan", "-nan", "nat", "null", "none"),
+)
+
+MINUS = "-−–"
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥￥₹₩₽₺₪฿₫₦₱]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|zł|Kč|kr\.?)"
+POWERS = {"%": -2, "k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12}
+
+
+def number_pattern(decimal: str) -> str:
+    """A number with this decimal mark, and any grouping, currency, sign and magnitude."""
+    group = f"[{',' if decimal == '.' else '.'}'’ \u00a0\u202f\u2009]"
+    grouped = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    digits = f"(?:(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    size = rf"{digits}(?:[eE][-+−]?[0-9]+|\s?(?:{'|'.join(POWERS)}))?"
+    amount = rf"(?:{CURRENCY}\s*)?{size}(?:\s?{CURRENCY})?"
+    signed = rf"[{MINUS}+]?{amount}|{CURRENCY}\s*[{MINUS}+]{size}|{amount}-"
+    return rf"(?:{signed}|\({amount}\)|{CURRENCY}\s*\({size}\)|[-+]?(?i:inf|infinity))"
+
+
+# The starts of each month's name in English, French, German, Spanish, Portuguese, Italian, Dutch.
+MONTHS = (
+    *("jan|jän|ene|gen", "feb|fév|fev", "mar|mär|mrz|mrt|maa", "apr|avr|abr", "may|mai|mag|mei"),
+    *("jun|juin|giu", "jul|juil|lug", "aug|aoû|aou|ago", "sep|set", "oct|okt|out|ott", "nov"),
+    "dec|déc|dez|dic",
+)
+# Hours ahead of UTC.
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "jst": 9}
+ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_NAME = f"(?P<name>(?:{'|'.join(MONTHS)})[a-zûéç]{{0,7}})\\.?"
+_YEAR, _MONTH, _DAY = "(?P<year>[0-9]{4})", "(?P<month>[0-9]{1,2})", "(?P<day>[0-9]{1,2})"
+_ANY_YEAR, _ORDINAL = "(?P<year>[0-9]{4}|[0-9]{2})", "(?:st|nd|rd|th)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_ZONE = (
+    f"(?: ?(?P<zone>{'|'.join(ZONES)}))?"
+    "(?: ?(?P<sign>[-+])(?P<zone_hour>[0-9]{2})(?::?(?P<zone_minute>[0-9]{2}))?)?"
+)
+CLOCK = (
+    "(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    f"(?::(?P<second>[0-9]{{2}})(?:[.,](?P<fraction>[0-9]{{1,9}}))?)?(?: ?(?P<half>[ap])m)?{_ZONE}"
+)
+_AT = f"(?:(?:t|,? +|_){CLOCK})?"
+_COMPACT = "(?P<year>[12][0-9]{3})(?P<month>[01][0-9])"
+# `first` and `middle` are a day and a month in an order that one cell does not tell.
+DATE_FORMS = (
+    f"{_YEAR}[-/.年년] ?{_MONTH}[-/.月월] ?{_DAY}[.日일]?{_AT}",
+    f"{_WEEKDAY}(?P<first>[0-9]{{1,2}})[-/.] ?(?P<middle>[0-9]{{1,2}})[-/.] ?{_ANY_YEAR}{_AT}",
+    f"{_WEEKDAY}{_DAY}{_ORDINAL}[-/. ]{{0,2}}(?:de )?{_NAME}[-/, ]{{0,2}}(?:de )?{_ANY_YEAR}{_AT}",
+    f"{_WEEKDAY}{_NAME}[-/ ]{{1,2}}{_DAY}{_ORDINAL}[-/, ]{{1,2}}{_ANY_YEAR}{_AT}",
+    f"{_YEAR}[-/ ]{_NAME}(?:[-/ ]{_DAY}{_AT})?",
+    f"{_YEAR}(?:[-/年]|-?m){_MONTH}月?",
+    f"{_MONTH}[-/]{_YEAR}",
+    f"{_NAME}[-/ ]{_ANY_YEAR}",
+    f"{_YEAR}[- ]?q(?P<quarter>[1-4])",
+    f"q(?P<quarter>[1-4])[- ]{_YEAR}",
+    f"{_COMPACT}(?P<day>[0-3][0-9])(?:t| +){CLOCK}",
+    f"{_COMPACT}(?:(?P<day>[0-3][0-9])"
+    f"(?:[t ]?(?P<hour>[0-9]{{2}})(?P<minute>[0-9]{{2}})(?P<second>[0-9]{{2}})?{_ZONE})?)?",
+)
+DATE = "(?i:" + re.sub(r"\?P<\w+>", "?:", "|".join(DATE_FORMS)) + ")"
+
+PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]{2,12})?)?")
+_LONGEST_VALUE = 400  # characters; a float written out in full is shorter
+
+_DATE_WORDS = re.compile(
+    r"(?:.*[ _.])?(?:date|datetime|timestamp)(?:[ _.(].*)?|dates|time|day|month|year|period"
+    r"|datum|data|fecha|jahr|année|año|yyyymm(?:dd)?|дата|日期|日付|날짜"
+)
+
+
+def heads_dates(name: str) -> bool:
+    """Whether a column of this name would hold dates."""
+    return len(name) < 60 and bool(_DATE_WORDS.fullmatch(name.strip().casefold()))
+
+
+def gap_marks(extra: str | Sequence[str] | None) -> frozenset[str]:
+    """The usual marks of a missing value and those of `--na`, in lower case."""
+    listed = [extra] if isinstance(extra, str | int | float) else extra or []
+    return frozenset((*_GAP_MARKS, *(str(mark).strip().lower() for mark in listed)))
+
+
+def kind_of(cell: str, gaps: frozenset[str]) -> Kind:
+    """What one cell looks like. Digits alone, such as 20240131, count as a number."""
+    cell = cell.strip()
+    if cell.lower() in gaps:
+        return "gap"
+    if len(cell) > _LONGEST_VALUE:
+        return "text"
+    if PLAIN_NUMBER.fullmatch(cell):
+        return "number"
+    if ISO_DATE.fullmatch(cell):
+        return "date"
+    if not any(map(str.isdigit, cell)):
+        return "number" if cell.lower().lstrip("+-") in ("inf", "infinity") else "text"
+    if any(_compiled(number_pattern, mark).fullmatch(cell) for mark in ".,"):
+        return "number"
+    if _compiled(str, DATE).fullmatch(cell):
+        return "date"
+    return "time" if _compiled(str, f"(?i:{CLOCK})").fullmatch(cell) else "text"
+
+
+def commonest(kinds: Iterable[Kind]) -> Kind:
+    """The kind of a column with such cells. Gaps have no say, and text loses a tie."""
+    listed: list[Kind] = [kind for kind in kinds if kind != "gap"]
+    ranked: tuple[Kind, ...] = ("date", "number", "time", "text")
+    return max(ranked, key=listed.count) if listed else "gap"
+
+
+def decimal_shown(cell: str) -> str | None:
+    """The decimal mark that this cell proves: `1.5` and `1,234.5` do, `1.234` and `12` do not."""
+    cell = cell.strip()
+    if len(cell) > _LONGEST_VALUE or not ("." in cell or "," in cell):
+        return None
+    if PLAIN_NUMBER.fullmatch(cell):
+        return None if re.fullmatch(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?", cell) else "."
+    marks = [mark for mark in ".," if _compiled(number_pattern, mark).fullmatch(cell)]
+    return marks[0] if len(marks) == 1 else None
+
+
+@cache
+def _compiled(spell: Callable[[str], str], argument: str) -> re.Pattern[str]:
+    """Compiled on first use, which a clean file never comes to."""
+    return re.compile(spell(argument))

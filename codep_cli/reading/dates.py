@@ -1,0 +1,223 @@
+"""Columns as dates. The order of day and month is settled from the whole column."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Ints
+from codep_cli.errors import UsageError
+from codep_cli.reading.cells import DATE_FORMS, ISO_DATE, MONTHS, ZONES
+
+Moments = NDArray[np.datetime64]
+
+_CELL = pl.col("cell")
+_NAT = np.datetime64("NaT")
+_FIELDS = ("year", "month", "day", "first", "middle", "hour", "minute", "second", "nanos", "east")
+_ABSENT = -10_000  # in place of a field that a cell lacks
+_FIRST_OF_THE_1900S = 69  # as in POSIX: 68 is 2068
+
+
+class Dates(NamedTuple):
+    moments: Moments  # NaT where a cell is no date; in UTC if `zoned`
+    zoned: bool = False
+    order: str | None = None  # dmy, mdy or ymd, for cells such as 01/02/03
+    rival: Moments | None = None  # with day and month swapped, if that reads every cell too
+
+
+def parse_dates(text: pl.Series, form: str | None = None, order: str | None = None) -> Dates:
+    """Read text by the pattern `form`, or else in any usual spelling.
+
+    Inputs that need no pattern keep their reading, so that one pattern serves a mixed join.
+    """
+    if form:
+        by_form = _by_pattern(text.str.strip_chars(), form)
+        if not np.isnat(by_form.moments).all():
+            return by_form
+        found = parse_dates(text)
+        return by_form if found.order else found
+    if iso := _iso_pattern(text):
+        dates = _by_pattern(text, iso)
+        if np.count_nonzero(np.isnat(dates.moments)) == text.null_count():
+            return dates
+    distinct = text.unique(maintain_order=True)
+    dates = _by_fields(_fields(distinct.str.strip_chars()), order)
+    if len(distinct) == len(text):
+        return dates
+    rows = text.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    rival = None if dates.rival is None else dates.rival[rows]
+    return dates._replace(moments=dates.moments[rows], rival=rival)
+
+
+def typed_dates(column: pl.Series) -> Dates:
+    """A Date or Datetime column. Midnights in their own zone are calendar days."""
+    if getattr(column.dtype, "time_zone", None):
+        return _settle_zone(column.dt.replace_time_zone(None).to_numpy(), column.to_numpy())
+    return Dates(column.to_numpy())
+
+
+def counted_dates(column: pl.Series) -> Dates | None:
+    """Numbers under a heading such as `date`: years, spreadsheet days or Unix time."""
+    counts = column.drop_nulls().to_numpy()
+    if not len(counts) or (counts % 1).any():
+        return None
+    least, most = counts.min(), counts.max()
+    whole = column.cast(pl.Int64, strict=False)
+    if least >= 1000 and most < 2300:
+        return _by_pattern(whole.cast(pl.String) + "-01-01", "%Y-%m-%d")
+    if least >= 10_000 and most < 80_000:
+        return Dates((whole - 25_569).cast(pl.Date).to_numpy())
+    for unit, per_second in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
+        if least >= 1e8 * per_second and most < 5e9 * per_second:
+            ticks = whole.fill_null(np.iinfo(np.int64).min).to_numpy()
+            return Dates(ticks.view(f"datetime64[{unit}]"), zoned=True)
+    return None
+
+
+def coarsest(moments: Moments) -> Moments:
+    """The same moments in the largest unit that holds them, so that they print briefly."""
+    for unit in ("D", "s", "ms", "us"):
+        kind = np.dtype(f"datetime64[{unit}]")
+        if kind == moments.dtype:
+            break
+        if all(np.array_equal(part.astype(kind), part) for part in (moments[:9], moments)):
+            return moments.astype(kind)
+    return moments
+
+
+def _iso_pattern(text: pl.Series) -> str | None:
+    """A pattern of fixed width, which Polars reads fastest, if the first cell is ISO 8601."""
+    first = text[0] if len(text) else None
+    if not first or not ISO_DATE.fullmatch(first):
+        return None
+    clock = {10: "", 16: "%H:%M", 19: "%H:%M:%S", 23: "%H:%M:%S%.3f", 26: "%H:%M:%S%.6f"}
+    if len(first) not in clock or (text.str.len_bytes() != len(first)).any():
+        return None
+    return f"%Y-%m-%d{first[10:11]}{clock[len(first)]}"
+
+
+def _by_pattern(text: pl.Series, form: str) -> Dates:
+    def read(cells: pl.Expr, pattern: str) -> Moments:
+        moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+        return text.alias("cell").to_frame().lazy().select(moments).collect().to_series().to_numpy()
+
+    try:
+        if not re.search("%[-_0]?[dejFDsxcv+]", form):
+            return Dates(read(_CELL + "|1", form + "|%d"))
+        if local := re.fullmatch("(.*)%[:#]?z", form):
+            clock = _CELL.str.replace("(Z|[-+][0-9:]{2,5})$", "")
+            return _settle_zone(read(clock, local[1]), read(_CELL, form))
+        return Dates(read(_CELL, form))
+    except pl.exceptions.PolarsError as error:
+        raise UsageError(f"--date-format {form}: {str(error).splitlines()[0]}") from error
+
+
+def _settle_zone(local: Moments, utc: Moments) -> Dates:
+    days = local.astype("datetime64[D]")
+    return Dates(days) if np.array_equal(days, local, equal_nan=True) else Dates(utc, zoned=True)
+
+
+def _fields(text: pl.Series) -> dict[str, Ints]:
+    """The parts of each cell, by the first spelling that fits it."""
+    fields = {name: np.full(len(text), _ABSENT) for name in _FIELDS}
+    rest = pl.DataFrame({"cell": text.str.to_lowercase()}).with_row_index("row").drop_nulls()
+    for form in DATE_FORMS:
+        if rest.is_empty():
+            break
+        fits = rest.get_column("cell").str.contains(f"^{form}$")
+        if not fits.any():
+            continue
+        parts = rest.filter(fits).lazy().select("row", _CELL.str.extract_groups(f"^{form}$"))
+        found = parts.unnest("cell").select("row", **_field_values(form)).collect()
+        for name in found.columns[1:]:
+            fields[name][found["row"].to_numpy()] = found[name].fill_null(_ABSENT).to_numpy()
+        rest = rest.filter(~fits)
+    return fields
+
+
+def _field_values(form: str) -> dict[str, pl.Expr]:
+    groups = re.findall(r"\?P<(\w+)>", form)
+    number = {name: pl.col(name).cast(pl.Int64) for name in groups}
+    values = {name: number[name] for name in groups if name in _FIELDS}
+    if "name" in groups:
+        values["month"] = pl.coalesce(
+            pl.when(pl.col("name").str.contains(f"^(?:{starts})")).then(month)
+            for month, starts in enumerate(MONTHS, 1)
+        )
+    if "quarter" in groups:
+        values["month"] = 3 * number["quarter"] - 2
+    if "half" in groups:
+        after_noon = 12 * pl.col("half").eq("p").cast(pl.Int64)
+        values["hour"] = (number["hour"] % 12 + after_noon).fill_null(number["hour"])
+        values["nanos"] = pl.col("fraction").str.pad_end(9, "0").cast(pl.Int64)
+    if "zone" in groups:
+        size = 60 * number["zone_hour"] + number["zone_minute"].fill_null(0)
+        named = 60 * pl.col("zone").replace_strict(ZONES, return_dtype=pl.Int64)
+        values["east"] = pl.when(pl.col("sign") == "-").then(-size).otherwise(size).fill_null(named)
+    return values
+
+
+def _by_fields(fields: dict[str, Ints], order: str | None) -> Dates:
+    if (fields["first"] == _ABSENT).all():
+        return _assemble(fields, None)
+    if order:
+        return _assemble(fields, order)
+    best, other = sorted((_assemble(fields, "dmy"), _assemble(fields, "mdy")), key=_strain)
+    if fields["year"].max() < 100 and not (_runs_one_way(best) or _runs_one_way(other)):
+        year_first = _assemble(fields, "ymd")
+        if _runs_one_way(year_first):
+            return year_first
+    reads_as_much = np.array_equal(np.isnat(best.moments), np.isnat(other.moments))
+    if reads_as_much and not np.array_equal(best.moments, other.moments, equal_nan=True):
+        return best._replace(rival=other.moments)
+    return best
+
+
+def _strain(dates: Dates) -> tuple[int, int]:
+    """How unlikely a reading is: the cells that it fails on, then its longest pause."""
+    failed = np.isnat(dates.moments)
+    days = np.sort(dates.moments[~failed]).astype("datetime64[D]").view(np.int64)
+    return int(failed.sum()), int(np.diff(days).max(initial=0))
+
+
+def _runs_one_way(dates: Dates) -> bool:
+    before, after = dates.moments[:-1], dates.moments[1:]
+    steps = np.count_nonzero(after > before), np.count_nonzero(after < before)
+    # One blank cell or footer may have no date.
+    return bool(min(steps) == 0 and np.count_nonzero(np.isnat(dates.moments)) <= 1)
+
+
+def _assemble(fields: dict[str, Ints], order: str | None) -> Dates:
+    year, month, day = fields["year"], fields["month"], fields["day"]
+    if order:
+        places = dict(zip(order, (fields["first"], fields["middle"], year), strict=True))
+        loose = fields["first"] != _ABSENT
+        year, month, day = (
+            np.where(loose, places[letter], fixed)
+            for letter, fixed in zip("ymd", (year, month, day), strict=True)
+        )
+    valid = (year >= 0) & (month >= 1) & (month <= 12)
+    hour, minute, second, nanos = (np.maximum(fields[name], 0) for name in _FIELDS[5:9])
+    months: Any = (12 * (_full_years(year) - 1970) + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + np.where(day == _ABSENT, 0, day - 1)
+    seconds = 3600 * hour + 60 * minute + second
+    valid &= (days.astype(months.dtype) == months) & (minute < 60) & (second <= 60)
+    valid &= seconds <= 86_400
+    fraction = nanos.astype("m8[ns]") if (nanos % 1000).any() else (nanos // 1000).astype("m8[us]")
+    local = np.where(valid, days + seconds.astype("m8[s]") + fraction, _NAT)
+    zoned = fields["east"] != _ABSENT
+    if not zoned.any():
+        return Dates(local, order=order)
+    utc = local - np.where(zoned, fields["east"], 0).astype("m8[m]")
+    return _settle_zone(local, utc)._replace(order=order)
+
+
+def _full_years(year: Ints) -> Ints:
+    """Add the century to years of two digits. A run such as 67, 68, 69 stays in one century."""
+    short = (year >= 0) & (year < 100)
+    present, pivot = set(np.unique(year[short])), _FIRST_OF_THE_1900S
+    while {pivot, pivot - 1} <= present:
+        pivot -= 1
+    return year + short * np.where(year < pivot, 2000, 1900)

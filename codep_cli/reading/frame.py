@@ -1,0 +1,235 @@
+"""The cells of one input, with each column to be had as text, numbers or dates."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from codep_cli.arrays import Floats, Ints
+from codep_cli.errors import DataError, UsageError, suggest
+from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
+from codep_cli.reading.dates import Dates, coarsest, counted_dates, parse_dates, typed_dates
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.numbers import parse_numbers
+from codep_cli.scheduling.resources import Resources
+from codep_cli.series.table import Omission
+
+MOST_COLUMNS = 1_000_000
+_CELLS_TO_JUDGE = 25
+_EDGE = 3  # an index stands among the first or the last columns, unless its name gives it away
+
+
+def require_room(
+    rows: int, columns: int, label: str, resources: Resources, besides: int = 0
+) -> None:
+    """Refuse a table that is past the limits: it is held once as read and once as series."""
+    if columns > MOST_COLUMNS:
+        raise DataError(f"{label} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    cells = 8 * rows * columns
+    resources.require(cells + max(cells, besides) + 2000 * columns, f"Reading {label}")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Columns are given by position, since names may be empty or repeat."""
+
+    label: str  # what messages call the input
+    names: list[str]
+    columns: list[pl.Series]  # as read: text, or already typed
+    dialect: Dialect
+    lines: range | Ints | None = None  # of each row, in a file that has lines
+    has_header: bool = True
+    omissions: tuple[Omission, ...] = ()
+
+    @property
+    def height(self) -> int:
+        return len(self.columns[0])
+
+    def place(self, row: int) -> str:
+        """`line 12`, or `row 11` where there are no lines."""
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def title(self, column: int) -> str:
+        return f"column {self.names[column]!r}" if self.names[column] else f"column {column + 1}"
+
+    def about(self, column: int, row: int) -> str:
+        """The start of a message about one cell."""
+        return f"{self.label}, {self.place(row)}, {self.title(column)}"
+
+    def find(self, name: str, flag: str) -> int:
+        """The column of this name, in any letter case if that leaves no doubt."""
+        for spell in (str, str.casefold):
+            found = [i for i, own in enumerate(self.names) if spell(own) == spell(str(name))]
+            if len(found) == 1:
+                return found[0]
+        raise UsageError(
+            f"{flag}: {self.label} has {'several columns' if found else 'no column'} "
+            f"named {name!r}.{'' if found else suggest(str(name), self.names)}"
+        )
+
+    def require_distinct_names(self) -> None:
+        for name, count in Counter(self.names).items():
+            if name and count > 1:
+                first, second = [i + 1 for i, own in enumerate(self.names) if own == name][:2]
+                raise DataError(
+                    f"{self.label}: columns {first} and {second} are both named {name!r}. "
+                    "Rename or remove one."
+                )
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """What most cells of each column are; `gap` if it has none."""
+        kinds = [self._kind(column) for column in self.columns]
+        for i, name in enumerate(self.names):
+            near_edge = i < _EDGE or i == len(kinds) - 1
+            if kinds[i] in ("number", "text") and (near_edge or heads_dates(name)):
+                kinds[i] = "date" if self._holds_dates(i, kinds[i]) else kinds[i]
+        return kinds
+
+    def text(self, column: int) -> pl.Series:
+        """The cells without their padding. Only an empty one is null: `NA` is a name here."""
+        cells = self.columns[column]
+        if cells.dtype.is_float() and (cells.fill_nan(None) % 1 == 0).all():
+            cells = cells.cast(pl.Int64, strict=False)
+        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+            cells = pl.Series(
+                [None if cell is None else str(cell) for cell in cells], dtype=pl.String
+            )
+        return cells.cast(pl.String).str.strip_chars().replace("", None).alias(self.names[column])
+
+    def numbers(self, columns: Sequence[int]) -> Floats:
+        """Columns × rows, with NaN for gaps. A bad or infinite cell is an error that names it."""
+        values, flaws = self.numbers_and_flaws(columns)
+        if flaws:
+            raise DataError(flaws[min(flaws)])
+        return values
+
+    def numbers_and_flaws(self, columns: Sequence[int]) -> tuple[Floats, dict[int, str]]:
+        """The numbers, with NaN for flawed cells too, and the error for each flawed column."""
+        values, flaws, texts = np.empty((len(columns), self.height)), {}, {}
+        for i, column in enumerate(columns):
+            cells = self.columns[column]
+            kind = type(cells.dtype)
+            if kind in (pl.Float64, pl.Float32, pl.Int64):
+                values[i] = cells.to_numpy()
+            elif kind is pl.Boolean or cells.dtype.is_numeric():
+                values[i] = cells.cast(pl.Float64).to_numpy()
+            else:
+                texts[i] = cells if kind is pl.String else self.text(column)
+        if texts:
+            parsed = parse_numbers(list(texts.values()), self.dialect)
+            values[list(texts)] = parsed.values
+            for marked, cause in (
+                (parsed.bad, "is not a number. Mend it, or give --na if it marks a gap."),
+                (
+                    parsed.undecided,
+                    "may hold decimals or thousands. Give --decimal . or --decimal ,",
+                ),
+            ):
+                for i, row in zip(texts, marked, strict=True):
+                    if row.any():
+                        at = int(row.argmax())
+                        flaws[i] = f"{self.about(columns[i], at)}: {texts[i][at][:60]!r} {cause}"
+        for mark in self.dialect.gaps:
+            if PLAIN_NUMBER.fullmatch(mark) or mark.lstrip("+-") == "inf":
+                values[values == float(mark)] = np.nan
+        infinite = np.isinf(values)
+        for i in np.flatnonzero(infinite.any(axis=1)).tolist():
+            at = int(infinite[i].argmax())
+            flaws.setdefault(i, f"{self.about(columns[i], at)}: the value is infinite.")
+            values[i, infinite[i]] = np.nan
+        return values, flaws
+
+    def dates(self, column: int) -> Dates:
+        """The column's dates, with NaT for gaps. A cell that is neither is an error."""
+        dates = self.dates_or_gaps(column)
+        failed = np.isnat(dates.moments)
+        if failed.any():
+            marks = self.text(column).str.to_lowercase().fill_null("")
+            if (bad := failed & ~marks.is_in(sorted(self.dialect.gaps)).to_numpy()).any():
+                row, form = int(bad.argmax()), self.dialect.date_format
+                cell = self.text(column)[row][:60]
+                like = (
+                    f"in the form {form}."
+                    if form
+                    else "like the others. Mend it, or give --date-format."
+                )
+                raise DataError(f"{self.about(column, row)}: {cell!r} is not a date {like}")
+        if dates.rival is not None:
+            orders = (
+                np.argsort(moments, kind="stable") for moments in (dates.moments, dates.rival)
+            )
+            if not np.array_equal(next(orders), next(orders)):
+                raise DataError(self.day_or_month(column, dates))
+        return dates if failed.any() else dates._replace(moments=coarsest(dates.moments))
+
+    def dates_or_gaps(self, column: int) -> Dates:
+        """The column's dates, with NaT for every cell that is none."""
+        cells, dialect = self.columns[column], self.dialect
+        if cells.dtype in (pl.Date, pl.Datetime):
+            return typed_dates(cells)
+        text = cells if cells.dtype == pl.String else self.text(column)
+        dates = parse_dates(text, dialect.date_format, dialect.date_order)
+        if np.isnat(dates.moments).any() and heads_dates(self.names[column]):
+            counts = self.text(column).cast(pl.Int64, strict=False)
+            if counts.null_count() == text.null_count():
+                return counted_dates(counts) or dates
+        return dates
+
+    def day_or_month(self, column: int, dates: Dates) -> str:
+        """The message for dates whose order of day and month stays open."""
+        row = int(np.argmax((dates.moments != dates.rival) & ~np.isnat(dates.moments)))
+        cell = self.text(column)[row]
+        mark, year = re.findall("[-/.]", cell)[0], "%Y" if re.search("[0-9]{4}", cell) else "%y"
+        clock = {0: "", 1: " %H:%M"}.get(cell.count(":"), " %H:%M:%S")
+        forms = [f"'{mark.join((*pair, year))}{clock}'" for pair in (("%d", "%m"), ("%m", "%d"))]
+        return (
+            f"{self.about(column, row)}: {cell!r} may have the day or the month first, and no "
+            f"other date tells. Give --date-format {forms[0]} or --date-format {forms[1]}."
+        )
+
+    def _kind(self, cells: pl.Series) -> Kind:
+        kind = type(cells.dtype)
+        if cells.null_count() == len(cells):
+            return "gap"
+        if kind is pl.Float64 or cells.dtype.is_numeric():
+            return "number"
+        if kind not in (pl.String, pl.Categorical, pl.Enum):
+            return (
+                "date" if kind in (pl.Date, pl.Datetime) else "time" if kind is pl.Time else "text"
+            )
+        gaps = self.dialect.gaps
+        found = commonest(kind_of(cell, gaps) for cell in _sample(cells))
+        if found == "gap":
+            text = cells.cast(pl.String)
+            filled = text.filter(~text.str.strip_chars().str.to_lowercase().is_in(sorted(gaps)))
+            return commonest(kind_of(cell, gaps) for cell in _sample(filled))
+        return found
+
+    def _holds_dates(self, column: int, kind: Kind) -> bool:
+        """Whether numbers such as 20240131, or text that `--date-format` reads, are dates."""
+        sample, named = _sample(self.columns[column]), heads_dates(self.names[column])
+        cells = [str(cell).strip().removesuffix(".0") for cell in sample]
+        form = self.dialect.date_format
+        if not form and not all(cell.isdecimal() and len(cell) > 3 for cell in cells):
+            return False
+        if not form and not named and (len(set(cells)) < 3 or len(cells[0]) not in (6, 8)):
+            return False
+        few = pl.Series(cells, dtype=pl.String)
+        part = Frame(self.label, [self.names[column]], [few], self.dialect)
+        moments = part.dates_or_gaps(0).moments
+        if named or kind == "text":
+            return bool(np.count_nonzero(~np.isnat(moments)) > len(cells) / 2)
+        return bool(((moments > np.datetime64("1800")) & (moments < np.datetime64("2200"))).all())
+
+
+def _sample(cells: pl.Series) -> list[Any]:
+    """Cells that are not null, spread over the column."""
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    step = max(1, len(filled) // _CELLS_TO_JUDGE)
+    return [filled[row] for row in range(0, len(filled), step)]

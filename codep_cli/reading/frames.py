@@ -1,0 +1,111 @@
+"""Any input as a `Frame`: a text file, Parquet, a workbook, or data in memory."""
+
+import json
+import os
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from codep_cli.errors import DataError
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.frame import Frame, require_room
+from codep_cli.reading.memory import columns_of
+from codep_cli.reading.options import FileOptions, checked
+from codep_cli.reading.sources import Content, load
+from codep_cli.reading.text import KeepsText, read_text
+from codep_cli.scheduling.resources import Resources
+
+
+def read_frame(source: Any, resources: Resources, **options: Unpack[FileOptions]) -> Frame:
+    """One table with distinct names, its text kept exact, and no row or column that is blank.
+
+    frame = read_frame("stations.csv", resources)
+    names, (north, east) = frame.text(0), frame.numbers([1, 2])
+    """
+    frame = open_frame(source, resources, checked(options, FileOptions), lambda *_: True)
+    frame.require_distinct_names()
+    kept = [i for i, name in enumerate(frame.names) if name or frame.kinds[i] != "gap"]
+    filled = np.zeros(frame.height, bool)
+    for column in kept:
+        if not filled.all():
+            filled |= frame.text(column).is_not_null().to_numpy()
+    if not filled.any():
+        raise DataError(f"{frame.label}: there are no rows.")
+    names, columns = [frame.names[i] for i in kept], [frame.columns[i] for i in kept]
+    if frame.lines is None or filled.all():
+        return replace(frame, names=names, columns=columns)
+    columns = [column.filter(pl.Series(filled)) for column in columns]
+    return replace(frame, names=names, columns=columns, lines=np.asarray(frame.lines)[filled])
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def open_frame(
+    source: Any,
+    resources: Resources,
+    options: FileOptions,
+    keeps_text: KeepsText,
+    unnamed: str = "the data",
+) -> Frame:
+    """One table as it stands. Columns of plain numbers come as floats unless `keeps_text`."""
+    if not is_path(source):
+        names, columns = columns_of(source, unnamed)
+        return _typed_frame(unnamed, names, columns, options)
+    path = os.fsdecode(source)
+    label = "standard input" if path == "-" else path
+    try:
+        if path.startswith("s3://") and path.lower().endswith((".parquet", ".pq")):
+            return _read_parquet(path, label, options, resources)
+        content = load(path, label, resources)
+        if content.data[:4] == b"PAR1" and (
+            content.data[-4:] == b"PAR1" or b"\0" in content.data[:99]
+        ):
+            return _read_parquet(content.for_polars(), label, options, resources)
+        if content.data[:4] == b"PK\x03\x04":
+            from codep_cli.reading.workbook import sheet_as_text
+
+            content = Content(sheet_as_text(content, label, options.get("sheet"), resources))
+            options = {**options, "separator": ",", "encoding": None}
+        return read_text(content, label, options, resources, keeps_text)
+    except OSError as error:
+        raise DataError(f"{label}: {error.strerror or _first_line(error)}.") from error
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise DataError(f"{label} cannot be read: {_first_line(error)}") from error
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def _read_parquet(source: Any, label: str, options: FileOptions, resources: Resources) -> Frame:
+    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    width = len(scan.collect_schema())
+    require_room(scan.select(pl.len()).collect().item(), width, label, resources)
+    table = scan.collect()
+    names, columns = table.columns, table.get_columns()
+    if columns and not columns[-1].dtype.is_float():
+        # pandas writes its index after the columns.
+        index = _pandas_index(source)
+        order = sorted(range(width), key=lambda i: names[i] not in index)
+        names, columns = [names[i] for i in order], [columns[i] for i in order]
+    return _typed_frame(label, names, columns, options)
+
+
+def _pandas_index(source: Any) -> list[Any]:
+    try:
+        return list(json.loads(pl.read_parquet_metadata(source)["pandas"])["index_columns"])
+    except (KeyError, TypeError, ValueError):
+        return []
+
+
+def _typed_frame(
+    label: str, names: list[str] | None, columns: list[pl.Series], options: FileOptions
+) -> Frame:
+    if not columns or not len(columns[0]):
+        raise DataError(f"{label}: there are no rows.")
+    titles = names or [""] * len(columns)
+    return Frame(label, titles, columns, Dialect.of(options), has_header=names is not None)

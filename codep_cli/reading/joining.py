@@ -1,0 +1,178 @@
+"""Several inputs as one: rows matched on their labels, and a distinct name for each series."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Floats
+from codep_cli.errors import DataError, UsageError, suggest
+from codep_cli.messages import counted, warn
+from codep_cli.reading.dates import coarsest
+from codep_cli.reading.layouts import Part
+from codep_cli.series.table import Omission
+
+# Headings of a quote file, without accents, case or punctuation.
+_OPEN = "open|ouverture|eroffnung|erster|apertura|abertura|otwarcie"
+_HIGH = "high|plushaut|haut|hoch|ma[xs]+im[oa]|najwyzszy"
+_LOW = "low|plusbas|bas|tief|minim[oa]|najnizszy"
+_CLOSES = (
+    "adj(usted)?close|closeadj(usted)?|adjusted",
+    "close|closelast|cloture|schluss(kurs)?|cierre|chiusura|fechamento|zamkniecie",
+    "last|price|dernier|zuletzt|ultimo",
+)
+
+
+def only_one_series(part: Part, asked: str | None) -> Part:
+    """The series that `--value` names, or else the close of a quote file, still to be named."""
+    if part.layout != "columns":
+        return part
+    if asked:
+        folded = [name.casefold() for name in part.names]
+        if asked.casefold() not in folded:
+            raise UsageError(
+                f"--value: {part.frame.label} has no series {asked!r}.{suggest(asked, part.names)}"
+            )
+        chosen: int | None = folded.index(asked.casefold())
+    else:
+        chosen = _close(part.names)
+    if chosen is None:
+        return part
+    unused = [name for i, name in enumerate(part.names) if i != chosen] + part.other_columns
+    omission = Omission("column", unused, "a quote file gives its close")
+    return replace(
+        part,
+        names=[part.names[chosen]],
+        values=part.values[[chosen]],
+        flaws={0: part.flaws[chosen]} if chosen in part.flaws else {},
+        other_columns=[],
+        omissions=part.omissions + (omission,) * (not asked),
+        layout="quotes",
+    )
+
+
+def _close(names: Sequence[str]) -> int | None:
+    if len(names) > 20:
+        return None
+    # quantmod writes GLD.Open
+    words = [re.sub(r"^.+\.(?=\w{3})(?<!adj\.)", "", name.casefold()) for name in names]
+    words = [re.sub("[^a-z]", "", unicodedata.normalize("NFKD", word)) for word in words]
+
+    def headed(pattern: str) -> list[int]:
+        return [i for i, word in enumerate(words) if re.fullmatch(pattern, word)]
+
+    if not all(len(headed(pattern)) == 1 for pattern in (_OPEN, _HIGH, _LOW)):
+        return None
+    return next((found[0] for found in map(headed, _CLOSES) if found), None)
+
+
+def series_names(parts: Sequence[Part], paths: Sequence[str | None]) -> list[str]:
+    """A file with one series lends it its own name where the heading would not do."""
+    headings = Counter(name for part in parts for name in part.names)
+    stems = [path and re.sub(r"(\.(gz|zst))$", "", path) for path in paths]
+    stems = [stem and str(PurePath(stem).parent / PurePath(stem).stem) for stem in stems]
+    short = Counter(PurePath(stem).name for stem in stems if stem)
+    names: list[str] = []
+    owners: dict[str, str] = {}
+    for part, stem in zip(parts, stems, strict=True):
+        own = part.names
+        if len(own) == 1 < len(parts) and (
+            not own[0] or headings[own[0]] > 1 or part.layout == "quotes"
+        ):
+            name = stem and (PurePath(stem).name if short[PurePath(stem).name] == 1 else stem)
+            own = [name if name and name not in owners else ""]
+        for name in own:
+            name = name or f"s{len(names)}"
+            if name in owners:
+                raise DataError(
+                    f"{owners[name]} and {part.frame.label} both have a series named {name!r}. "
+                    "Rename one."
+                )
+            owners[name] = part.frame.label
+            names.append(name)
+    return names
+
+
+def join(parts: Sequence[Part]) -> tuple[Floats, NDArray[Any] | None, Omission]:
+    """The values and labels of the rows that all parts have, and the rows that some lack."""
+    lost = Omission("row", [], "not in every input")
+    labels = [part.index.labels for part in parts if part.index.labels is not None]
+    if len(parts) == 1:
+        return parts[0].values, parts[0].index.labels, lost
+    if not labels:
+        return _by_position(parts), None, lost
+    _require_comparable(parts)
+    if len({own.dtype.kind for own in labels} - {"i", "f"}) and labels[0].dtype.kind != "M":
+        labels = [own.astype(str) for own in labels]
+    if all(np.array_equal(own, labels[0]) for own in labels[1:]):
+        return np.concatenate([part.values for part in parts]), labels[0], lost
+    for part, own in zip(parts, labels, strict=True):
+        if part.index.dates is None and len(np.unique(own)) < len(own):
+            raise DataError(
+                f"{part.frame.label}: row labels repeat, so rows cannot be matched with the other "
+                "inputs. Choose another --index, or none."
+            )
+    every, counts = np.unique(np.concatenate(labels), return_counts=True)
+    shared = labels[0][counts[np.searchsorted(every, labels[0])] == len(parts)]
+    if not len(shared):
+        spans = [
+            f"{part.frame.label} runs from {own[0]} to {own[-1]}"
+            for part, own in zip(parts, labels, strict=True)
+        ]
+        raise DataError(f"The inputs share no row: {'; '.join(spans[:5])}.")
+    blocks = []
+    for part, own in zip(parts, labels, strict=True):
+        order = np.argsort(own, kind="stable")
+        blocks.append(part.values.take(order[np.searchsorted(own[order], shared)], axis=1))
+    unshared = every[counts < len(parts)]
+    if shared.dtype.kind == "M":
+        shared, unshared = coarsest(shared), coarsest(unshared)
+    return np.concatenate(blocks), shared, lost._replace(names=unshared.astype(str).tolist())
+
+
+def _require_comparable(parts: Sequence[Part]) -> None:
+    def kind(part: Part) -> str:
+        return (
+            "dates"
+            if part.index.dates
+            else "no index"
+            if part.index.labels is None
+            else "labels that are not dates"
+        )
+
+    first = parts[0]
+    for part in parts[1:]:
+        if kind(part) != kind(first):
+            raise DataError(
+                f"{first.frame.label} has {kind(first)} and {part.frame.label} has {kind(part)}, "
+                "so their rows cannot be matched. --index none pairs them by position."
+            )
+    dates = [part.index.dates for part in parts if part.index.dates]
+    doubts = [part.index.doubt for part in parts if part.index.doubt]
+    # A wrong guess does no harm only if it is the same for all.
+    if doubts and (len(doubts) < len(parts) or len({own.order for own in dates}) > 1):
+        raise DataError(doubts[0])
+    timed = [own for own in dates if own.moments.dtype != "datetime64[D]"]
+    if len({own.zoned for own in timed}) > 1:
+        warn("Some inputs give a time zone and some do not. Times without one are taken as UTC.")
+
+
+def _by_position(parts: Sequence[Part]) -> Floats:
+    lengths = [part.values.shape[1] for part in parts]
+    ends = [
+        int(np.flatnonzero(~np.isnan(part.values).all(axis=0)).max(initial=-1)) + 1
+        for part in parts
+    ]
+    if max(ends) > min(lengths):
+        long, short = parts[ends.index(max(ends))], parts[lengths.index(min(lengths))]
+        raise DataError(
+            f"{long.frame.label} has {counted(max(ends), 'row')} and {short.frame.label} has "
+            f"{min(lengths):,}. With no dates to match them on, they must be equally long."
+        )
+    return np.concatenate([part.values[:, : max(ends)] for part in parts])

@@ -1,0 +1,70 @@
+"""Polars and pandas frames and series, and arrays, as named columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from codep_cli.errors import DataError
+
+
+def columns_of(data: Any, label: str) -> tuple[list[str] | None, list[pl.Series]]:
+    """The names, if the columns have any, and the columns."""
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return data.columns, data.get_columns()
+    if isinstance(data, pl.Series):
+        return [data.name] if data.name else None, [data]
+    if hasattr(data, "iloc"):
+        return _pandas_columns(data)
+    try:
+        if isinstance(data, Mapping):
+            return columns_of(pl.DataFrame(dict(data), strict=False), label)
+        if np.iscomplexobj(data):
+            raise TypeError("complex numbers")
+        array = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise DataError(f"{label} is not a path, a frame or an array of real numbers.") from error
+    if array.ndim not in (1, 2):
+        raise DataError(f"{label} has {array.ndim} dimensions; give rows × series.")
+    return None, [pl.Series(series) for series in np.ascontiguousarray(np.atleast_2d(array.T))]
+
+
+def _pandas_columns(data: Any) -> tuple[list[str] | None, list[pl.Series]]:
+    """Without pyarrow, which `polars.from_pandas` needs and pandas does not."""
+    table = data.to_frame(data.name or "") if data.ndim == 1 else data
+    names = [
+        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table
+    ]
+    if all(kind == np.float64 for kind in set(table.dtypes)):
+        columns = [pl.Series(series) for series in np.ascontiguousarray(table.to_numpy().T)]
+    else:
+        columns = [_pandas_column(column) for _, column in table.items()]
+    index = table.index
+    if (
+        index.names == [None]
+        and index.dtype.kind in "iu"
+        and np.array_equal(index, range(len(index)))
+    ):
+        return names if any(names) else None, columns
+    levels = [_pandas_column(index.get_level_values(i).to_series()) for i in range(index.nlevels)]
+    return ["" if name is None else str(name) for name in index.names] + names, levels + columns
+
+
+def _pandas_column(column: Any) -> pl.Series:
+    if column.dtype.name.startswith("period"):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind == "M":
+        zoned = getattr(column.dtype, "tz", None) is not None
+        local = column.dt.tz_localize(None) if zoned else column
+        zoned = zoned and not local.equals(local.dt.normalize())
+        moments = (column.dt.tz_convert(None) if zoned else local).to_numpy()
+        cells = pl.Series(moments.astype(np.promote_types(moments.dtype, "datetime64[us]")))
+        return cells.dt.replace_time_zone("UTC") if zoned else cells
+    if column.dtype.kind in "iubf":
+        plain = isinstance(column.dtype, np.dtype)
+        return pl.Series(column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan))
+    texts = zip(column.tolist(), column.isna().tolist(), strict=True)
+    return pl.Series([None if gap else str(cell) for cell, gap in texts], dtype=pl.String)

@@ -1,0 +1,88 @@
+"""A sheet of an .xlsx workbook as CSV text, so that one set of rules finds its table."""
+
+import io
+import zipfile
+import zlib
+from typing import cast
+
+import fastexcel
+import polars as pl
+
+from codep_cli.errors import DataError, UsageError, suggest
+from codep_cli.messages import first_few, warn
+from codep_cli.reading.sources import Content
+from codep_cli.scheduling.resources import Resources
+
+_BYTES_PER_CELL = 150  # the sheet is held densely, as cells, as text and as numbers
+_FILLED_CELL = ' r="[A-Z]{1,3}[0-9]+"(?:[^>]*[^/>])?>'
+
+
+def sheet_as_text(
+    content: Content, label: str, sheet: str | int | None, resources: Resources
+) -> bytes:
+    data = content.data[:]
+    try:
+        _require_room(data, label, resources)
+        book = fastexcel.read_excel(data)
+        name = _sheet_name(book, label, sheet)
+        # Read as text alone, numbers would lose digits.
+        text, numbers = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+            for kind in ("string", "float")
+        )
+    except (
+        fastexcel.FastExcelError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+    ) as error:
+        raise DataError(
+            f"{label} is not a sound .xlsx workbook. Unpack any other archive."
+        ) from error
+    cells = [
+        pl.when(pl.lit(words).str.contains(r"^-?(0|[1-9][0-9]*)\.[0-9]*$|^-?0$") & (exact != 0))
+        .then(pl.lit(exact.cast(pl.String)))
+        .otherwise(pl.lit(words))
+        .alias(words.name)
+        for words, exact in zip(text, numbers, strict=True)
+    ]
+    return pl.select(cells).write_csv(include_header=False).encode()
+
+
+def _sheet_name(book: fastexcel.ExcelReader, label: str, asked: str | int | None) -> str:
+    names = book.sheet_names
+    if asked is None:
+        filled = (name for name in names if book.load_sheet(name, header_row=None).height)
+        chosen = names[0] if len(names) == 1 else next(filled, None)
+        if chosen is None:
+            raise DataError(f"{label}: there are no rows.")
+        if other := next(filled, None) if len(names) > 1 else None:
+            warn(f"{label}: read sheet {chosen!r}, and not {other!r}. --sheet chooses.")
+        return chosen
+    if str(asked) in names:
+        return str(asked)
+    if str(asked).isdecimal() and 1 <= int(asked) <= len(names):
+        return names[int(asked) - 1]
+    raise UsageError(
+        f"--sheet: {label} has no sheet {asked!r}, only {first_few(names)}."
+        + suggest(str(asked), names)
+    )
+
+
+def _require_room(data: bytes, label: str, resources: Resources) -> None:
+    """A small file can unpack hugely, and one far-off cell makes a sheet span billions."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+        resources.require(3 * sum(part.file_size for part in parts), f"Reading {label}")
+        for part in parts:
+            if "worksheets/" in part.filename:
+                xml = archive.read(part)
+                # Only cells with content count: formats often reach to the sheet's end.
+                places = pl.Series([xml.decode(errors="replace")]).str.extract_all(_FILLED_CELL)[0]
+                if len(places):
+                    rows = places.str.extract('r="[A-Z]+([0-9]{1,7})').cast(pl.Int64).max()
+                    letters = places.str.extract('r="([A-Z]+)').unique()
+                    last = max(letters, key=lambda word: (len(word), word))
+                    width = sum((ord(c) - 64) * 26**i for i, c in enumerate(reversed(last)))
+                    resources.require(_BYTES_PER_CELL * width * cast(int, rows), f"Reading {label}")
