@@ -18,7 +18,7 @@ app = typer.Typer(
 )
 
 # A module here is a subcommand if it has a function of its own name.
-for _, name, _ in pkgutil.iter_modules([os.path.dirname(__file__)]):
+for name in (module.name for module in pkgutil.iter_modules([os.path.dirname(__file__)])):
     if name not in ("app", "delivery"):
         job = getattr(import_module(f"{__package__}.{name}"), name, None)
         if job:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from threading import Thread
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -44,8 +45,34 @@ def map_blocks(
 
 
 def run_blocks(work: Callable[[Block], object], blocks: Iterable[Block], threads: int) -> None:
-    """`map_blocks` for work that stores its own results."""
-    deque(map_blocks(work, blocks, threads), maxlen=0)
+    """Run work that stores its own results. Each thread, the caller's too, takes the next block.
+
+    After a failure no further block starts, and the first error is raised here.
+    """
+    waiting = deque(blocks)
+    errors: list[BaseException] = []
+
+    def take_blocks() -> None:
+        try:
+            while True:
+                try:
+                    block = waiting.popleft()
+                except IndexError:
+                    return
+                work(block)
+        except BaseException as error:
+            errors.append(error)
+            waiting.clear()
+
+    helpers = [Thread(target=take_blocks) for _ in range(min(threads, len(waiting)) - 1)]
+    with one_blas_thread():
+        for helper in helpers:
+            helper.start()
+        take_blocks()
+        for helper in helpers:
+            helper.join()
+    if errors:
+        raise errors[0]
 
 
 def spans(count: int, size: int) -> list[slice]:
