@@ -4,8 +4,10 @@ from itertools import compress
 
 import numpy as np
 
+from codep_cli.arrays import Floats
+from codep_cli.jit import kernel
 from codep_cli.messages import counted, first_few, note, warn
-from codep_cli.series.standardise import series_blocks, unit_vectors
+from codep_cli.series.standardise import fill_unit
 from codep_cli.series.table import SeriesTable
 
 TREND = 0.95  # the median lag-1 autocorrelation above which series trend
@@ -13,30 +15,43 @@ DOMINANT_SHARE = 0.25  # of a series' variance, held by one row
 _ROWS_TO_JUDGE_OUTLIERS = 50  # in shorter series, plain noise often has such a row
 
 
-def diagnose(table: SeriesTable) -> bool:
+def diagnose(table: SeriesTable, *, outliers_matter: bool = True) -> bool:
     """Tell the user of either shape, and return whether the series trend."""
-    persistence, largest = np.empty(table.n_series), np.empty(table.n_series)
-    for part in series_blocks(table.values):
-        units = unit_vectors(table.values[part])
-        units[np.isnan(units)] = 0
-        # Scaled to the rows that have a neighbour, so that gaps do not hide a trend.
-        present = ~np.isnan(table.values[part])
-        links = np.count_nonzero(present[:, 1:] & present[:, :-1], axis=1)
-        scale = (np.count_nonzero(present, axis=1) - 1) / np.maximum(links, 1)
-        persistence[part] = np.einsum("ij,ij->i", units[:, 1:], units[:, :-1]) * scale
-        largest[part] = np.maximum(units.max(axis=1), -units.min(axis=1))
-    varied = largest > 0
-    median = float(np.median(persistence[varied])) if varied.any() else 0.0
+    persistence, spiky = np.empty(table.n_series), np.empty(table.n_series)
+    values = np.require(table.values, np.float64, ["C", "W"])
+    _fill_shapes(values, np.empty(table.n_rows), persistence, spiky)
+    persistence = persistence[~np.isnan(persistence)]
+    median = float(np.median(persistence)) if len(persistence) else 0.0
     if median > TREND:
         warn(
             f"The series trend (median lag-1 autocorrelation {min(median, 1):.3f}), and unrelated "
             "trends correlate strongly. To compare moves, use --transform log-returns or diff."
         )
-    spiky = list(compress(table.names, largest**2 > DOMINANT_SHARE))
-    if spiky and table.n_rows >= _ROWS_TO_JUDGE_OUTLIERS:
+    if outliers_matter and spiky.any():
+        names = list(compress(table.names, spiky))
         note(
-            f"In {counted(len(spiky), 'series')}, one row holds over a quarter of the variance "
-            f"(a split or a bad tick?): {first_few(spiky)}. --measure spearman or "
+            f"In {counted(len(names), 'series')}, one row holds over a quarter of the variance "
+            f"(a split or a bad tick?): {first_few(names)}. --measure spearman or "
             "--transform winsorize:0.01 tames such rows."
         )
     return median > TREND
+
+
+@kernel(fastmath={"reassoc"})
+def _fill_shapes(values: Floats, unit: Floats, persistence: Floats, spiky: Floats) -> None:
+    """Each series' lag-1 autocorrelation (NaN if it has none), and whether one row dominates."""
+    for series in range(len(values)):
+        fill_unit(values[series], unit)
+        products, links = 0.0, 0
+        for row in range(len(unit) - 1):
+            product = unit[row] * unit[row + 1]
+            products += product if product == product else 0.0
+            links += product == product
+        n, moving, dominant = 0, 0, 0
+        for row in range(len(unit)):
+            n += unit[row] == unit[row]
+            moving += abs(unit[row]) > 0
+            dominant += unit[row] * unit[row] > DOMINANT_SHARE
+        # Scaled to the rows that have a neighbour, so that gaps do not hide a trend.
+        persistence[series] = products * (n - 1) / links if moving and links else np.nan
+        spiky[series] = dominant > 0 and n >= _ROWS_TO_JUDGE_OUTLIERS

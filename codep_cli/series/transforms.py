@@ -1,13 +1,13 @@
 """`--transform`: those over time, which use earlier rows, and those over a whole series."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats
 from codep_cli.errors import DataError, UsageError, choose
-from codep_cli.series.standardise import average_ranks, is_constant, unit_vectors
+from codep_cli.series.standardise import average_ranks, series_blocks, unit_vectors
 from codep_cli.series.table import SeriesTable
 
 FRACDIFF_CUT = 1e-4  # weights below this end the window
@@ -39,8 +39,13 @@ class Transform:
         if values.shape[1] == 0:
             raise DataError(f"{table.source}: too few rows ({table.n_rows}) for {self}.")
         warm_up = table.n_rows - values.shape[1]
-        table = table.take_rows(slice(warm_up, None)).with_values(values)
-        _refuse(table, np.isinf(values), f"{self} overflows there")
+        table = replace(table.with_values(values), index=table.index[warm_up:])
+        if (overflows := np.isinf(values)).any():
+            series, row = np.argwhere(overflows)[0]
+            raise DataError(
+                f"{table.source}: {self} overflows for {table.names[series]!r} at row "
+                f"{table.row_label(row)}. Rescale the series, or --exclude it."
+            )
         return table
 
 
@@ -89,9 +94,10 @@ def _refuse(table: SeriesTable, cells: Bools, cause: str) -> None:
 
 
 def _returns(table: SeriesTable) -> Floats:
-    before = table.values[:, :-1]
-    _refuse(table, before == 0, "returns would divide by it")
-    return table.values[:, 1:] / before - 1
+    before, after = table.values[:, :-1], table.values[:, 1:]
+    _refuse(table, (before == 0) & ~np.isnan(after), "returns would divide by it")
+    ratios = after / before
+    return np.subtract(ratios, 1, out=ratios)
 
 
 def _log_returns(table: SeriesTable) -> Floats:
@@ -111,7 +117,10 @@ def _fracdiff(table: SeriesTable, order: float) -> Floats:
             f"{table.source}: fracdiff:{order} looks back {len(weights) - 1:,} rows, and there "
             f"are {table.n_rows:,}. A larger order looks back less far."
         )
-    return np.array([np.convolve(series, weights, "valid") for series in table.values])
+    values = np.empty((table.n_series, table.n_rows - len(weights) + 1))
+    for series, row in zip(table.values, values, strict=True):
+        row[:] = np.convolve(series, weights, "valid")
+    return values
 
 
 def _zscore(table: SeriesTable) -> Floats:
@@ -121,12 +130,22 @@ def _zscore(table: SeriesTable) -> Floats:
 
 def _winsorize(table: SeriesTable, share: float) -> Floats:
     values = table.values.copy()
-    varied = ~is_constant(values)
-    if varied.any():
-        quantile = np.nanquantile if np.isnan(values).any() else np.quantile
-        low, high = quantile(values[varied], [share, 1 - share], axis=1, keepdims=True)
-        values[varied] = np.clip(values[varied], low, high)
+    for part in series_blocks(values):
+        ascending = np.sort(values[part], axis=1)  # gaps last
+        last = np.maximum(np.count_nonzero(ascending == ascending, axis=1, keepdims=True) - 1, 0)
+        low, high = (_interpolated(ascending, level * last) for level in (share, 1 - share))
+        np.clip(values[part], low, high, out=values[part])
     return values
+
+
+def _interpolated(ascending: Floats, places: Floats) -> Floats:
+    """As `numpy.nanquantile`, which goes series by series and can overflow."""
+    below, above = (
+        np.take_along_axis(ascending, rounded(places).astype(np.int64), axis=1)
+        for rounded in (np.floor, np.ceil)
+    )
+    half_step = (above / 2 - below / 2) * (places % 1)
+    return below + half_step + half_step
 
 
 KINDS = {
