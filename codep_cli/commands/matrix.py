@@ -1,0 +1,46 @@
+"""`codep matrix`."""
+
+from functools import partial
+from typing import Annotated
+
+from typer import Argument, Option
+
+from codep_cli.commands.flags import OutputFlags, RunFlags, Seed, Transforms
+from codep_cli.commands.pair_delivery import deliver_pairs
+from codep_cli.commands.pair_flags import MEASURE_NAMES, Bins, LayoutFlags
+from codep_cli.commands.reading_flags import ReadFlags
+
+
+def matrix(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Files of series. Several are joined on dates.")
+    ],
+    *,
+    measure: Annotated[str, Option(metavar="NAME", help=f"{MEASURE_NAMES}.")] = "angular",
+    bins: Bins = "auto",
+    min_rows: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            show_default="30, or half the rows if fewer",
+            help="Leave a pair empty if it shares fewer rows.",
+        ),
+    ] = None,
+    shape: LayoutFlags,
+    transform: Transforms = None,
+    reading: ReadFlags,
+    output: OutputFlags,
+    run: RunFlags,
+    seed: Seed = 0,
+) -> None:
+    """Score every pair of series: distances to cluster on, or the closest pairs.
+
+    Example: codep matrix prices.csv --transform log-returns --measure vi -o distances.csv
+    """
+    from codep_cli.api.matrix import MatrixQuery, run_matrix
+    from codep_cli.scheduling.resources import Resources
+
+    query, layout = MatrixQuery(measure, transform, bins, min_rows, seed), shape.settled()
+    resources = Resources.of(run.threads, run.memory)
+    job = partial(run_matrix, files, query, layout, reading.keywords(), resources)
+    deliver_pairs(job, layout, output, files)

@@ -1,0 +1,89 @@
+"""Send a square or a list of pairs to a file, a pipe or the terminal."""
+
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from codep_cli.commands.flags import OutputFlags
+from codep_cli.commands.terminal import print_table, progress_bar
+from codep_cli.pairs.layout import Layout
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from codep_cli.api.pair_output import Sink
+    from codep_cli.scheduling.blocks import Progress
+
+_CELLS_PER_WRITE = 1 << 20
+_ROWS_ON_SCREEN = 50
+_RANKED_ROWS_ON_SCREEN = 1000
+_NUMBER_WIDTH, _PADDING = 9, 3
+
+
+def deliver_pairs(
+    job: Callable[["Sink", "Progress"], dict[str, Any]],
+    layout: Layout,
+    output: OutputFlags,
+    inputs: Sequence[str | None],
+    other_targets: Sequence[str | None] = (),
+) -> None:
+    """Check the targets, then run a job that fills a sink and returns its stats."""
+    from codep_cli.api.pair_output import side_files
+    from codep_cli.commands.delivery import Delivery
+
+    delivery = Delivery(output, inputs, [*side_files(layout), *other_targets])
+    screen = _Screen(layout)
+
+    def write(frames: Iterable["pl.DataFrame"]) -> None:
+        delivery.write(
+            frame.slice(start, rows)
+            for frame in frames
+            for rows in [max(1, _CELLS_PER_WRITE // frame.width)]
+            for start in range(0, max(1, frame.height), rows)
+        )
+
+    with progress_bar("Scoring pairs") as progress:
+        stats = job(screen.take if delivery.wants_table else write, progress)
+    if delivery.wants_table:
+        screen.show()
+    delivery.write_stats(stats)
+
+
+class _Screen:
+    """Keeps as much of a table as a person can read."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._square = layout.square
+        self._most = min(layout.top_k or _ROWS_ON_SCREEN, _RANKED_ROWS_ON_SCREEN)
+        self._headers: list[str] = []
+        self._rows: list[tuple[Any, ...]] = []
+        self._total = 0
+
+    def take(self, frames: Iterable["pl.DataFrame"]) -> None:
+        for frame in frames:
+            self._total += frame.height
+            if self._square:
+                self._most = _columns_that_fit(frame.columns)
+                frame = frame[:, : 1 + self._most]
+            self._headers = frame.columns
+            self._rows += frame.head(self._most - len(self._rows)).rows()
+
+    def show(self) -> None:
+        caption = None if self._total else "No pair is that close."
+        if len(self._rows) < self._total:
+            shown = f"The first {len(self._rows):,} of {self._total:,}"
+            caption = f"{shown} rows{' and columns' * self._square}. -o FILE writes them all"
+            caption += "; --top-k 20 lists the closest pairs." if self._square else "."
+        print_table(self._headers, self._rows, caption)
+
+
+def _columns_that_fit(headers: Sequence[str]) -> int:
+    width, names = shutil.get_terminal_size().columns, headers[1:]
+    count, used, longest = 0, 0, len(headers[0])
+    for name in names:
+        used += max(len(name), _NUMBER_WIDTH) + _PADDING
+        longest = max(longest, len(name))
+        if count >= 2 and used + longest + _PADDING > width:
+            break
+        count += 1
+    return count

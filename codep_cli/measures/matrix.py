@@ -1,0 +1,67 @@
+"""One measure for any block of pairs of a table's series."""
+
+import math
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.measures.scorer import Pairs, Sample, Settings, family_of
+from codep_cli.measures.table import Measure
+
+USUAL_MIN_ROWS = 30
+
+
+class MeasureMatrix:
+    """A cell depends on the data and its block alone, so blocks may run anywhere, in any order."""
+
+    def __init__(self, sample: Sample, measure: Measure, settings: Settings, min_rows: int) -> None:
+        self._sample, self._measure, self._min_rows = sample, measure, min_rows
+        self._scorer = family_of(measure)(sample, measure, settings)
+        self._usable = self._scorer.defined & (sample.counts >= min_rows)
+
+    def cells(self, rows: slice, columns: slice) -> tuple[Floats, Ints32]:
+        """The values and the shared rows of two runs of series that are the same or disjoint.
+
+        Of a run against itself, only the diagonal and the cells above it are filled.
+        """
+        shared = self._sample.shared_rows(rows, columns)
+        usable = self._usable[rows, None] & self._usable[columns]
+        if self._sample.has_gaps(rows, columns):
+            usable &= shared >= self._min_rows
+        known = self._measure.diagonal
+        wanted = np.triu(usable, 0 if known is None else 1) if rows == columns else usable
+        values = self._scorer.bounded(Pairs(rows, columns, shared, wanted))
+        if rows == columns and known is not None:
+            np.fill_diagonal(values, known)
+        np.copyto(values, np.nan, where=~usable)
+        return values, shared
+
+
+def usual_min_rows(n_rows: int) -> int:
+    return max(2, min(USUAL_MIN_ROWS, n_rows // 2))
+
+
+def block_side(measure: Measure, n_rows: int) -> int:
+    """The series on each side of a block. Threads and memory play no part, so no bit moves."""
+    family = family_of(measure)
+    return max(1, min(family.longest_side, math.isqrt(int(family.block_work / n_rows))))
+
+
+def preparation_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
+    """What the per-series work holds, and the most that it borrows while it runs."""
+    return (family_of(measure).bytes_per_cell + 2) * n_series * n_rows + 32 * max(n_rows, 1 << 19)
+
+
+def block_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
+    """The most that scoring one block takes."""
+    side = min(n_series, block_side(measure, n_rows))
+    return 100 * side * side + (18 * side + 64) * n_rows
+
+
+def as_distance(measure: Measure, values: Floats) -> Floats:
+    """The distance to cluster on, for a measure without a `clusters_on`."""
+    if measure.kind == "distance":
+        return values
+    if measure.kind == "correlation":
+        return np.sqrt((1 - values) / 2)
+    return np.sqrt(1 - np.maximum(values, 0))

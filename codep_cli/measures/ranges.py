@@ -1,0 +1,22 @@
+"""The range of a series over the rows that it shares with another."""
+
+import numpy as np
+
+from codep_cli.arrays import Bools, Floats
+from codep_cli.jit import kernel
+
+
+@kernel
+def range_within(series: Floats, keep: Bools) -> tuple[float, float]:
+    """The least and greatest value in the rows that `keep` marks; NaN if there is none.
+
+    They are compared as integers in the same order, whose extremes vectorise.
+    """
+    bits, top = series.view(np.int64), 0x7FFFFFFFFFFFFFFF
+    low, high = top, -top
+    for row in range(len(bits)):
+        key = bits[row] ^ ((bits[row] >> 63) & top)
+        counts = keep[row] & (series[row] == series[row])
+        low, high = min(low, key if counts else top), max(high, key if counts else -top)
+    low, high = low ^ ((low >> 63) & top), high ^ ((high >> 63) & top)
+    return np.int64(low).view(np.float64), np.int64(high).view(np.float64)

@@ -1,0 +1,149 @@
+"""What every family of measures has in common: prepare each series once, then score blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Bools, Floats, Ints, Ints32
+from codep_cli.errors import UsageError
+from codep_cli.measures.table import Measure
+from codep_cli.series.bins import MOST_BINS, bins_for_pairs
+from codep_cli.series.standardise import is_constant
+
+# Kernels widen with np.int64, since Numba compiles anew for each literal and each integer type.
+Whole = int | np.int64
+
+
+@dataclass(frozen=True)
+class Settings:
+    bins: int | None = None  # None lets each pair have its own
+    seed: int = 0
+    threads: int = 1  # for the preparation
+    both_ways: bool = True  # whether a directed measure gives the larger of its two directions
+
+
+class Pairs(NamedTuple):
+    """Series in `left` against series in `right`. Arrays are left × right."""
+
+    left: slice
+    right: slice
+    shared: Ints32  # the rows that each pair has in common
+    wanted: Bools  # a scorer may leave anything in the other cells
+
+    def listed(self) -> tuple[Ints, Ints]:
+        """The two series of each wanted pair, by their positions in the table."""
+        rows, columns = np.nonzero(self.wanted)
+        return rows + self.left.start, columns + self.right.start
+
+    def spread(self, listed: Floats) -> Floats:
+        """One value per wanted pair, laid out left × right."""
+        cells = np.full(self.wanted.shape, np.nan)
+        cells[self.wanted] = listed
+        return cells
+
+    def only(self, cells: Bools) -> "Pairs":
+        return self._replace(wanted=self.wanted & cells)
+
+
+class Sample:
+    """Series (one per row of `values`) and where their gaps are."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = np.require(values, np.float64, ["C", "W"])
+        self.n_series, self.n_rows = values.shape
+        self.present = self.values == self.values
+        self.complete = self.present.all(axis=1)
+        self.counts = np.full(self.n_series, self.n_rows, np.int32)
+        self.counts[~self.complete] = np.count_nonzero(self.present[~self.complete], axis=1)
+        self.varied = ~is_constant(self.values)
+
+    def has_gaps(self, left: slice, right: slice) -> bool:
+        return not (self.complete[left].all() and self.complete[right].all())
+
+    def shared_rows(self, left: slice, right: slice) -> Ints32:
+        if self.complete[left].all():
+            return np.broadcast_to(self.counts[right], (_size(left), _size(right)))
+        if self.complete[right].all():
+            return np.broadcast_to(self.counts[left, None], (_size(left), _size(right)))
+        return count_products(self.present[left], self.present[right]).astype(np.int32)
+
+    def gaps_differ(self, pairs: Pairs) -> Bools:
+        """Where a pair shares fewer rows than one of its series has."""
+        return pairs.shared < np.maximum(self.counts[pairs.left, None], self.counts[pairs.right])
+
+
+class Scorer(ABC):
+    """Scores the measures of one family. After construction any thread may use it.
+
+    Each family's module has a subclass named `Family`.
+    """
+
+    bytes_per_cell: ClassVar[int]  # of what it prepares, at its peak, per series and row
+    # A block has about this many pairs × rows, which makes it some tens of milliseconds of work.
+    block_work: ClassVar[float] = 5e6
+    longest_side: ClassVar[int] = 64
+
+    def __init__(self, sample: Sample, measure: Measure, settings: Settings) -> None:
+        self.sample, self.measure, self.settings = sample, measure, settings
+        self.parameter = measure.parameter.value if measure.parameter else 0.0
+        self.defined = sample.varied  # per series: whether it can have a score at all
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Do the work that is per series."""
+
+    @abstractmethod
+    def score(self, pairs: Pairs) -> Floats:
+        """A new array of the measure, left × right, with NaN where it is undefined."""
+
+    def score_with_kin(self, pairs: Pairs, kin: Sequence[Measure]) -> dict[Measure, Floats]:
+        """`score`, and that of any others in `kin` which come from the same work."""
+        return {self.measure: self.score(pairs)}
+
+    def bins(self, pairs: Pairs) -> Ints | None:
+        """The bins of each wanted pair, if the measure has any."""
+        return None
+
+    def bounded(self, pairs: Pairs) -> Floats:
+        """`score`, kept from leaving the measure's range by a rounding error."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return within_range(self.measure, self.score(pairs))
+
+
+def within_range(measure: Measure, values: Floats) -> Floats:
+    return np.clip(values, measure.low, measure.high, out=values)
+
+
+def family_of(measure: Measure) -> type[Scorer]:
+    """Imported only now, so that a run loads no kernels but those it uses."""
+    return import_module(f"{__package__}.{measure.family}").Family
+
+
+def count_products(left: NDArray[Any], right: NDArray[Any]) -> Floats:
+    """The exact Gram product of arrays that hold −1, 0 and 1."""
+    exact: Any = np.float32 if left.shape[1] <= 1 << 24 else np.float64
+    return left.astype(exact) @ right.astype(exact).T
+
+
+def parse_bins(bins: str | int, n_rows: int) -> int | None:
+    """`--bins` as one count for all pairs, or None for `auto`."""
+    word = str(bins).strip().lower()
+    if word == "auto":
+        return None
+    if word == "shared":
+        return int(bins_for_pairs(np.array([max(n_rows, 2)]), np.zeros(1))[0])
+    if word.isdecimal() and 2 <= int(word) <= MOST_BINS:
+        return int(word)
+    raise UsageError(
+        f"--bins takes auto, shared or a whole number from 2 to {MOST_BINS:,}; not {bins!r}."
+    )
+
+
+def _size(span: slice) -> int:
+    return span.stop - span.start

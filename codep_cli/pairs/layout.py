@@ -1,0 +1,62 @@
+"""Which pairs the user wants, and in what shape."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import TypedDict
+
+from codep_cli.errors import UsageError, choose, require_at_least
+
+ORDERS = ("input", "cluster")
+LINKAGE_METHODS = ("average", "single", "complete", "ward")
+
+
+class LayoutOptions(TypedDict, total=False):
+    """The fields of `Layout`, as keywords."""
+
+    long: bool
+    top_k: int | None
+    tau: float | None
+    against: str | None
+    order: str
+    linkage: str | os.PathLike[str] | None
+    linkage_method: str
+    plot: str | os.PathLike[str] | None
+
+
+@dataclass
+class Layout:
+    long: bool = False
+    top_k: int | None = None
+    tau: float | None = None
+    against: str | None = None
+    order: str = "input"
+    linkage: str | os.PathLike[str] | None = None
+    linkage_method: str = "average"
+    plot: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        self.order = choose("--order", self.order, ORDERS)
+        self.linkage_method = choose("--linkage-method", self.linkage_method, LINKAGE_METHODS)
+        require_at_least("--top-k", self.top_k, 1)
+        if self.tau is not None and not math.isfinite(self.tau):
+            raise UsageError(f"--tau takes a number; not {self.tau}.")
+        if self.against is not None and self.needs_tree:
+            raise UsageError(
+                "--against scores one row of the matrix, and --order cluster, --linkage and "
+                "--plot need all of it. Leave out one or the other."
+            )
+        if self.ranked and self.order == "cluster":
+            raise UsageError("--top-k and --tau list the closest first. Leave out --order cluster.")
+
+    @property
+    def ranked(self) -> bool:
+        return self.top_k is not None or self.tau is not None
+
+    @property
+    def square(self) -> bool:
+        return not (self.long or self.ranked or self.against is not None)
+
+    @property
+    def needs_tree(self) -> bool:
+        return bool(self.order == "cluster" or self.linkage or self.plot)

@@ -1,0 +1,80 @@
+"""`--top-k` and `--tau`: the closest pairs, found without holding the square."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from codep_cli.arrays import Floats
+from codep_cli.pairs.listing import BYTES_PER_PAIR, PairList
+from codep_cli.pairs.scan import Scan, Tile
+from codep_cli.scheduling.resources import Resources
+
+DECIMALS = 12  # values are compared to this many, so that rounding errors do not break ties
+_NO_SUCH_DECIMALS = 1e4  # a float this large has fewer, and scaling it to round could overflow
+_COPIES_TO_SORT = 3
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Which pairs to keep. Cutting parts and then their union is the same as cutting the whole."""
+
+    largest_first: bool
+    top_k: int | None
+    bar: float = np.inf  # the worst key that may stay
+
+    @classmethod
+    def of(cls, largest_first: bool, top_k: int | None, tau: float | None) -> "Cut":
+        cut = cls(largest_first, top_k)
+        return (
+            cut if tau is None else replace(cut, bar=cut.keys(np.array([tau], np.float64)).item())
+        )
+
+    def keys(self, values: Floats) -> Floats:
+        """Smaller is closer."""
+        keys = -values if self.largest_first else values.copy()
+        fine = np.abs(keys) < _NO_SUCH_DECIMALS
+        keys[fine] = np.round(keys[fine], DECIMALS)
+        return keys
+
+    def of_tile(self, tile: Tile) -> PairList:
+        loose = self.bar + 10.0**-DECIMALS
+        near = tile.values >= -loose if self.largest_first else tile.values <= loose
+        return self.applied(PairList.of(tile, near))
+
+    def applied(self, pairs: PairList) -> PairList:
+        """The pairs that stay, in no particular order."""
+        keys = self.keys(pairs.values)
+        bar = self.bar
+        if self.top_k and len(keys) > self.top_k:
+            bar = min(bar, np.partition(keys, self.top_k - 1)[self.top_k - 1])
+        kept = pairs.take(keys <= bar)
+        return self.ranked(kept) if self.top_k and len(kept.a) > self.top_k else kept
+
+    def ranked(self, pairs: PairList) -> PairList:
+        """Closest first, ties by position, and no more than `top_k`."""
+        return pairs.take(np.lexsort((pairs.b, pairs.a, self.keys(pairs.values)))[: self.top_k])
+
+    def tightened(self, kept: PairList) -> "Cut":
+        """The same cut, knowing that whatever is worse than a full list cannot stay."""
+        full = len(kept.a) == self.top_k
+        return replace(self, bar=float(self.keys(kept.values).max())) if full else self
+
+
+def closest_pairs(scan: Scan, cut: Cut, resources: Resources) -> PairList:
+    def keep(tile: Tile) -> PairList:
+        return cut.of_tile(tile)  # by the cut as it stands then, which only saves work
+
+    found: list[PairList] = []
+    count = checked = 0
+    for pairs in scan.results(keep):
+        found.append(pairs)
+        count += len(pairs.a)
+        if count > 1.25 * checked:
+            checked = count
+            job = f"Keeping {count:,} pairs or more (a stricter --tau or --top-k keeps fewer)"
+            resources.require(1.25 * _COPIES_TO_SORT * BYTES_PER_PAIR * count, job)
+        if cut.top_k and count >= 2 * cut.top_k:
+            found = [cut.applied(PairList.joined(found))]
+            count, cut = len(found[0].a), cut.tightened(found[0])
+    found = [PairList.joined(found)]
+    return cut.ranked(found[0])

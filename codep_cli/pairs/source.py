@@ -1,0 +1,80 @@
+"""Where the scores of pairs come from, and the blocks that they come in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Bools, Floats, Ints32
+from codep_cli.scheduling.blocks import spans
+
+
+class Block(NamedTuple):
+    """The items from `top` against those from `left`: the same run, or one wholly before it."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.top, self.bottom)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.left, self.right)
+
+    @property
+    def on_diagonal(self) -> bool:
+        return self.top == self.left
+
+    @property
+    def n_pairs(self) -> int:
+        height, width = self.bottom - self.top, self.right - self.left
+        return height * (height - 1) // 2 if self.on_diagonal else height * width
+
+    def only_pairs(self, cells: Bools) -> Bools:
+        """Clear the cells that are an item against itself, or a pair for the second time."""
+        return np.triu(cells, 1) if self.on_diagonal else cells
+
+
+def _unchanged(values: Floats) -> Floats:
+    return values
+
+
+@dataclass(frozen=True)
+class PairSource:
+    """A symmetric score between named items. The defaults describe a distance."""
+
+    names: Sequence[str]
+    label: str  # what a plot calls the score
+    # Given a block's rows and columns: the values (NaN is empty) and the count that each rests on.
+    # Any thread may call it, and nothing below the diagonal is read.
+    cells: Callable[[slice, slice], tuple[Floats, Ints32]]
+    side: int  # of a block
+    block_bytes: int  # the most that one call of `cells` takes
+    largest_first: bool = False  # whether a larger value is a closer pair
+    signed: bool = False  # whether 0 is the middle of the scale
+    # What the tree is built on: a function of the values, or another source for the same items.
+    distance: "Callable[[Floats], Floats] | PairSource" = _unchanged
+    min_shared: int = 0  # an empty cell whose count is below this is put down to that
+    undefined_when: str = ""  # ends the warning about all other empty cells
+
+
+def upper_blocks(count: int, side: int) -> list[Block]:
+    """Blocks that hold every pair once, strip by strip from the top."""
+    runs = spans(count, side)
+    return [
+        Block(rows.start, rows.stop, columns.start, columns.stop)
+        for first, rows in enumerate(runs)
+        for columns in runs[first:]
+    ]
+
+
+def blocks_against(item: int, count: int, side: int) -> list[Block]:
+    """Blocks that hold the pairs of one item, in the order of the others."""
+    before = [Block(run.start, run.stop, item, item + 1) for run in spans(item, side)]
+    after = spans(count - item - 1, side)
+    return before + [Block(item, item + 1, item + 1 + r.start, item + 1 + r.stop) for r in after]
