@@ -5,12 +5,15 @@ import hashlib
 import os
 import re
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
+from numba.core.event import Listener, register
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,6 +42,48 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
         return numba.njit(function, nogil=True, cache=bool(folder), error_model="numpy", **options)
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+@overload
+def scan_kernel(function: Function, /) -> Function: ...
+@overload
+def scan_kernel(**options: Any) -> Callable[[Function], Function]: ...
+def scan_kernel(function: Any = None, /, **options: Any) -> Any:
+    """A kernel that allocates nothing, and so can do without reference counts.
+
+    Counting references to every row view makes threads that share a matrix wait on each other.
+    """
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True, **options)
+
+
+class _LoadingClock(Listener):  # type: ignore[misc]
+    """Numba holds one lock while it compiles a kernel or loads it from the cache."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders, self._since, self._total = 0, 0.0, 0.0
+
+    def on_start(self, event: object) -> None:
+        self.count(+1)
+
+    def on_end(self, event: object) -> None:
+        self.count(-1)
+
+    def count(self, change: int) -> float:
+        with self._lock:
+            now = time.perf_counter()
+            self._total += now - self._since if self._holders else 0
+            self._holders, self._since = self._holders + change, now
+            return self._total
+
+
+_loading = _LoadingClock()
+register("numba:compiler_lock", _loading)
+
+
+def loading_seconds() -> float:
+    """The time that this process has spent so far on compiling and loading kernels."""
+    return _loading.count(0)
 
 
 @cache

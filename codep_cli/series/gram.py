@@ -35,4 +35,4 @@ def gram(units: NDArray[Any], dtype: DTypeLike, threads: int) -> NDArray[Any]:
 def gram_error(n_rows: int, dtype: DTypeLike) -> float:
     """The most that an entry can be off, as a share of the product of its two vectors' lengths."""
     roundings = min(n_rows, _STRETCH) + n_rows // _STRETCH + 3
-    return 1.01 * roundings * float(np.finfo(np.dtype(dtype).type).eps) / 2
+    return 1.01 * roundings * float(np.spacing(np.ones((), dtype))) / 2

@@ -1,0 +1,103 @@
+"""What every measure's row scans share.
+
+A scan marks the series that may extend a prefix, in a loop with no branch so that it vectorises.
+Only a scan that marked something is followed by a look at its marks.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.jit import scan_kernel
+
+
+class Order(IntEnum):
+    """Which of the ways to grow a group a scan keeps."""
+
+    CANONICAL = 0  # exactly one way for each group
+    FROM_TARGET = 1  # one way for each group and first member
+    ANY = 2  # every completion of the prefix
+
+
+class Marks(NamedTuple):
+    flags: NDArray[np.uint8]  # one per series, padded with zeros to whole cache lines
+    words: NDArray[np.uint64]  # the same bytes, eight at a time
+    series: Ints32  # the marked ones, after `list_marked`
+
+
+class Scan(NamedTuple):
+    """A batch of prefixes to extend by one member."""
+
+    prefixes: Ints32
+    cuts: Floats  # the score that each prefix's groups must reach
+    frozen: float  # the cut that fixes the order of growth; it must not change on a group's way
+    order: int
+    marks: Marks
+    out: Ints32  # room for the longer prefixes
+
+
+class Grower(Protocol):
+    """A measure's fast path for one shape."""
+
+    batch: int  # how many prefixes it scans in a few milliseconds
+    stays_in_root: bool  # whether a group's first member is the same under any frozen cut
+
+    def extend(self, scan: Scan) -> tuple[int, int]:
+        """Returns how many prefixes it took before `out` was full, and how many rows it wrote."""
+
+
+def batch_for(n_series: int) -> int:
+    """How many plain row scans take a few milliseconds."""
+    return max(1024, 30_000_000 // max(n_series, 1024))
+
+
+def new_marks(n_series: int) -> Marks:
+    words = np.zeros((n_series + 63) // 64 * 8, np.uint64)
+    return Marks(words.view(np.uint8), words, np.empty(8 * len(words) + 1, np.int32))
+
+
+@scan_kernel
+def list_marked(marks: Marks) -> int:
+    flags, words, series = marks
+    count = 0
+    for line in range(0, len(words), 8):
+        any_marked = np.uint64(0)
+        for word in range(8):
+            any_marked |= words[np.uint64(line + word)]
+        if any_marked:
+            for word in range(line, line + 8):
+                if words[word]:
+                    for at in range(8 * word, 8 * word + 8):
+                        series[count] = at
+                        count += flags[at]
+    return count
+
+
+@scan_kernel(forceinline=True)
+def write_extension(prefix: Ints32, member: int, row: Ints32) -> None:
+    for place in range(len(prefix)):
+        row[place] = prefix[place]
+    row[len(prefix)] = member
+
+
+@scan_kernel(forceinline=True)
+def first_change(prefixes: Ints32, at: int) -> int:
+    """How many leading members a prefix shares with the one before it, whose work it can reuse."""
+    place = 0
+    while at > 0 and place < prefixes.shape[1] and prefixes[at, place] == prefixes[at - 1, place]:
+        place += 1
+    return place
+
+
+@scan_kernel
+def sort_into(members: Ints32, ordered: Ints32) -> None:
+    """An insertion sort, for a handful of members. The two may be the same array."""
+    for count in range(len(members)):
+        member, place = members[count], count
+        while place > 0 and ordered[place - 1] > member:
+            ordered[place] = ordered[place - 1]
+            place -= 1
+        ordered[place] = member

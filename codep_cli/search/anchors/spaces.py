@@ -1,0 +1,103 @@
+"""The inner products that growth scans: of the series as they are, or flattened.
+
+Where a few factors explain nearly everything, many pairs of series cancel by chance and growth
+prunes little. Shrinking those factors can only shorten a combination of series, so no result is
+lost, and what remains of the series is so diverse that few pairs pass.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Floats32
+from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.tolerances import SCAN_ROUNDING
+from codep_cli.series.gram import gram, gram_error
+from codep_cli.series.standardise import series_blocks
+
+_FACTORS = 48
+_SAMPLE = 256  # series from which the factors are estimated
+_KEPT_VARIANCE = 0.6  # of each shrunk factor, per series, as a share of the reach
+_WORTHWHILE_SHRINK = 8  # how much the first factor's variance must fall for flattening to pay
+_CLEAR_MARGIN = 8  # a reach this many times the products' error is not blurred by it
+
+
+class Space(NamedTuple):
+    pairs: Floats32
+    squares: Floats32
+    error: float  # of an entry, as a share of the two lengths' product, with a scan's rounding
+    flattened: bool
+
+
+class Spaces:
+    """A reach is the squared length, or squared sine, that a result's combination stays within."""
+
+    def __init__(self, vectors: Floats, resources: Resources) -> None:
+        self.vectors, self._resources = vectors, resources
+        self.plain = self._space(lambda part: part, flattened=False)
+        self._factors: Factors | None = None
+        self._flat, self._flat_reach = self.plain, math.inf
+
+    def is_ready(self, reach: float) -> bool:
+        return reach / 2 <= self._flat_reach <= 2 * reach
+
+    def flat(self, reach: float) -> Space:
+        """The flattened space for this reach, or the plain one if that would not pay or fit."""
+        if self.is_ready(reach):
+            return self._flat
+        self._flat, self._flat_reach = self.plain, reach
+        if self._resources.spare() > 1.5 * self.plain.pairs.nbytes + self.vectors.nbytes:
+            factors = self._factors = self._factors or Factors(self.vectors)
+            kept = _KEPT_VARIANCE * reach * len(self.vectors)
+            if factors.variances.max() > _WORTHWHILE_SHRINK * kept:
+                self._flat = self._space(lambda part: factors.shrunk(part, kept), flattened=True)
+                for flat, plain in zip(*map(_bands, (self._flat, self.plain)), strict=True):
+                    flat += 0 * plain  # carries over the NaN of barred pairs
+        return self._flat
+
+    def sharper(self, space: Space, reach: float) -> Space:
+        """Where to test a last member: the plain test is exact, unless rounding blurs it."""
+        blur = self.plain.error * float(np.median(self.plain.squares))
+        return self.plain if reach > _CLEAR_MARGIN * blur else space
+
+    def _space(self, mapped: Callable[[Floats], Floats], *, flattened: bool) -> Space:
+        narrow = np.empty(self.vectors.shape, np.float32)
+
+        def fill(part: slice) -> None:
+            narrow[part] = mapped(self.vectors[part])
+
+        run_blocks(fill, series_blocks(narrow), self._resources.threads)
+        pairs = gram(narrow, np.float32, self._resources.threads)
+        error = gram_error(narrow.shape[1], np.float32) + SCAN_ROUNDING
+        return Space(pairs, pairs.diagonal().copy(), error, flattened)
+
+
+def _bands(space: Space) -> list[Floats32]:
+    return np.array_split(space.pairs, max(1, space.pairs.size >> 17))
+
+
+class Factors:
+    """Roughly the leading principal directions. Any orthonormal ones would keep the search exact."""
+
+    def __init__(self, vectors: Floats) -> None:
+        sample = vectors[:: max(1, len(vectors) // _SAMPLE)]
+        products = sample @ sample.T
+        count = min(_FACTORS, *sample.shape)
+        basis = np.random.default_rng(0).standard_normal((len(sample), count))
+        for _ in range(2):
+            basis = np.linalg.qr(products @ basis)[0]
+        variances, rotation = np.linalg.eigh(basis.T @ products @ basis)
+        self.variances = variances[::-1] * len(vectors) / len(sample)
+        self._directions = np.linalg.qr(sample.T @ (basis @ rotation[:, ::-1]))[0]
+
+    def shrunk(self, vectors: Floats, kept: float) -> Floats:
+        """The vectors, with each factor cut down to a variance of `kept`."""
+        strong = self.variances > kept
+        directions = self._directions[:, strong]
+        removed = (vectors @ directions) * (np.sqrt(kept / self.variances[strong]) - 1)
+        shrunk = removed @ directions.T
+        shrunk += vectors
+        return shrunk

@@ -1,0 +1,44 @@
+"""The tree of prefixes: a node is the first few members of a group."""
+
+import numpy as np
+
+from codep_cli.arrays import Ints32
+from codep_cli.search.anchors.scanning import Grower, Order, Scan, new_marks
+from codep_cli.search.screen import Screen
+from codep_cli.search.shapes import Shape
+from codep_cli.search.walks import Step, Tally
+
+_ROOM = 1 << 15  # rows that one step may produce, beyond those of its last scan
+
+
+class AnchorWalk:
+    name = "anchors"
+
+    def __init__(
+        self, grower: Grower, screen: Screen, shape: Shape, first: Ints32, order: Order
+    ) -> None:
+        self._grower, self._screen, self._order = grower, screen, order
+        self.shape, self.roots, self.refreezes = shape, first[:, None], grower.stays_in_root
+
+    def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
+        prefixes = nodes[: self._grower.batch]
+        taken, width = prefixes.shape
+        n_series = self._screen.measure.n_series
+        kept = None
+        cuts = np.full(taken, cut)
+        part = Shape(self.shape.left, width - self.shape.left) if self.shape.right else Shape(width, 0)
+        if self._screen.query.constrained and (part.right > 0 or not self.shape.right):
+            cuts = self._screen.needed(prefixes, part, cut, whole=True)
+            kept = np.flatnonzero(cuts <= self._screen.query.score_range[1])
+            prefixes, cuts = prefixes.take(kept, axis=0), cuts[kept]
+        out = np.empty((_ROOM + n_series, width + 1), np.int32)
+        scan = Scan(prefixes, cuts, frozen, int(self._order), new_marks(n_series), out)
+        scanned, count = self._grower.extend(scan)
+        if scanned < len(prefixes):
+            taken = scanned if kept is None else int(kept[scanned])
+        tried = scanned * n_series
+        tally.lookups += tried
+        if width + 1 < self.shape.size:
+            return Step(taken, out[:count], out[:0])
+        tally.add(Tally(0, tried, tried, tried * self.shape.size, 0, tried - count))
+        return Step(taken, out[:0], out[:count])

@@ -1,0 +1,77 @@
+"""The one place where a candidate becomes a result: exact scores and exact constraints."""
+
+import numpy as np
+
+from codep_cli.arrays import Bools, Floats, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.search.anchors.scanning import sort_into
+from codep_cli.search.query import Query
+from codep_cli.search.records import Records, rounded, rows_of
+from codep_cli.search.scores.measure import Measure
+from codep_cli.search.shapes import Shape, best_part
+
+
+class Judge:
+    def __init__(self, measure: Measure, query: Query, targets: Ints32 | None) -> None:
+        self._measure, self._query = measure, query
+        self._is_target = np.zeros(0 if targets is None else measure.n_series, bool)
+        if targets is not None:
+            self._is_target[targets] = True
+
+    def arranged(self, groups: Ints32, shape: Shape) -> Ints32:
+        """The groups as results show them, less any that a target rules out."""
+        out = np.empty_like(groups)
+        return out[: _arrange(groups, shape.left, self._is_target, out)]
+
+    def passing(self, groups: Ints32, shape: Shape, cut: float) -> tuple[Ints32, Floats]:
+        """The candidates that are results and reach `cut`, arranged, with their scores."""
+        query = self._query
+        groups = self.arranged(groups, shape)
+        scores = self._measure.score(groups, shape)
+        passes = scores >= cut
+        if query.tau is not None:
+            passes &= rounded(scores) >= rounded(query.tau)
+        groups, scores = groups.compress(passes, axis=0), scores[passes]
+        if not query.constrained or shape.size == 2:
+            return groups, scores
+        best = best_part(self._measure.score, groups, shape)
+        passes = np.ones(len(groups), bool)
+        if query.min_jump is not None:
+            passes &= rounded(scores - best) >= rounded(query.min_jump)
+        if query.irreducible:
+            passes &= rounded(best) < rounded(query.tau)
+        return groups.compress(passes, axis=0), scores[passes]
+
+    def jumps(self, records: Records) -> Floats:
+        """How far each result beats its best sub-combination; NaN for a pair."""
+        jumps = np.full(len(records), np.nan)
+        for shape in self._query.shapes(self._measure.n_series, targeted=False):
+            rows, groups = rows_of(records, shape, self._query.pattern)
+            jumps[rows] = records["score"][rows] - best_part(self._measure.score, groups, shape)
+        return jumps
+
+
+@scan_kernel
+def _arrange(groups: Ints32, n_left: int, is_target: Bools, out: Ints32) -> int:
+    """Sort each side. Of two equal sides, put first the one with the lowest position.
+
+    With targets, the first member must be one. In a pair or a one-sided group another member
+    could take that role too, so there the first must be the lowest target, lest the group repeat.
+    """
+    size, count = groups.shape[1], 0
+    for group in groups:
+        row = out[count]
+        sort_into(group[:n_left], row[:n_left])
+        sort_into(group[n_left:], row[n_left:])
+        if len(is_target):
+            wanted = is_target[group[0]]
+            if size == 2 or size == n_left:
+                for member in group:
+                    wanted &= member >= group[0] or not is_target[member]
+            count += wanted
+            continue
+        if 2 * n_left == size and row[n_left] < row[0]:
+            for place in range(n_left):
+                row[place], row[n_left + place] = row[n_left + place], row[place]
+        count += 1
+    return count

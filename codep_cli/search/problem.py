@@ -1,0 +1,72 @@
+"""A query on one set of series: the measure, the judge, and the walk for each shape."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.scheduling.resources import Resources
+from codep_cli.scheduling.stopwatch import Stopwatch
+from codep_cli.search.anchors.scanning import Order
+from codep_cli.search.anchors.walk import AnchorWalk
+from codep_cli.search.census import Census, take_census
+from codep_cli.search.clusters.tree import Tree, build_tree
+from codep_cli.search.clusters.walk import ClusterWalk
+from codep_cli.search.judge import Judge
+from codep_cli.search.query import Query
+from codep_cli.search.scores.measure import Measure
+from codep_cli.search.screen import Screen
+from codep_cli.search.shapes import Shape
+from codep_cli.search.stats import CLUSTERING
+from codep_cli.search.tolerances import SCORE_SLACK
+from codep_cli.search.walks import Walk
+
+
+class Means(NamedTuple):
+    """How to search. None of it changes the answer."""
+
+    resources: Resources
+    stopwatch: Stopwatch
+    strategy: str = "auto"
+    seed: int = 0
+
+
+class Problem:
+    def __init__(
+        self, measure: Measure, query: Query, targets: Ints32 | None, means: Means
+    ) -> None:
+        self.measure, self.query, self.targets, self.means = measure, query, targets, means
+        self.targeted = targets is not None
+        self.roots = np.arange(measure.n_series, dtype=np.int32) if targets is None else targets
+        self.shapes = query.shapes(measure.n_series, self.targeted)
+        self.judge = Judge(measure, query, targets)
+        self.screen = Screen(measure, query, measure.singles)
+        self._clusters: tuple[Tree, Screen] | None = None
+
+    @property
+    def n_candidates(self) -> int:
+        n_targets = len(self.roots) if self.targeted else None
+        return sum(shape.count(self.measure.n_series, n_targets) for shape in self.shapes)
+
+    def walk(self, shape: Shape, cut: float) -> Walk:
+        """By anchors wherever the measure has that path, unless clusters were asked for."""
+        if self.means.strategy != "clusters":
+            grower = self.measure.grower(shape, cut, len(self.roots))
+            if grower:
+                order = Order.FROM_TARGET if self.targeted else Order.CANONICAL
+                return AnchorWalk(grower, self.screen, shape, self.roots, order)
+        if self._clusters is None:
+            with self.means.stopwatch.stage(CLUSTERING):
+                tree, extremes = build_tree(self.measure, self.means.seed, self.means.resources)
+            self._clusters = tree, Screen(self.measure, self.query, extremes)
+        return ClusterWalk(*self._clusters, shape, self.targets)
+
+    def census(self, tau: float, seed: int = 0) -> Census:
+        """A weighted sample of the results that score `tau` or more."""
+        cut = tau - SCORE_SLACK
+
+        def result_scores(groups: Ints32, shape: Shape) -> Floats:
+            return self.judge.passing(self.screen.survivors(groups, shape, cut)[0], shape, cut)[1]
+
+        walks = [self.walk(shape, cut) for shape in self.shapes]
+        return take_census(walks, cut, result_scores, seed)

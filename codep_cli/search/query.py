@@ -1,0 +1,98 @@
+"""What to search for, checked before any data is read."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from codep_cli.errors import UsageError, require_at_least
+from codep_cli.search.catalogue import MEASURES, Entry
+from codep_cli.search.shapes import Shape
+
+LARGEST_SIDE = 10
+DEFAULT_TOP_K = 100
+MOST_BINS = 255  # a bin is stored in a byte
+
+
+@dataclass(frozen=True)
+class Query:
+    measure: str
+    pattern: Shape
+    tau: float | None = None
+    top_k: int | None = None
+    min_jump: float | None = None
+    irreducible: bool = False
+    min_size: int = 2
+    combine: str = "mean"
+    bins: int = 10
+
+    def __post_init__(self) -> None:
+        require_at_least("--top-k", self.top_k, 1)
+        require_at_least("--min-size", self.min_size, 2)
+        if not 2 <= self.bins <= MOST_BINS:
+            raise UsageError(f"--bins takes 2 to {MOST_BINS}; not {self.bins}.")
+        if self.min_size > self.pattern.size:
+            raise UsageError(
+                f"--min-size {self.min_size} is more than the {self.pattern.size} members that "
+                "the pattern allows. Lower it, or use a larger --pattern."
+            )
+        low, high = self.score_range
+        if self.tau is not None and not low <= self.tau <= high:
+            raise UsageError(
+                f"--tau must be from {low:g} to {high:.6g} for {self.measure}; not {self.tau:g}."
+            )
+        if self.min_jump is not None and not 0 <= self.min_jump <= high - low:
+            raise UsageError(
+                f"--min-jump must be from 0 to {high - low:.6g} for {self.measure}; "
+                f"not {self.min_jump:g}."
+            )
+        if self.irreducible and self.tau is None:
+            raise UsageError("--irreducible needs --tau. With --top-k alone, use --min-jump.")
+
+    @property
+    def entry(self) -> Entry:
+        return MEASURES[self.measure]
+
+    @property
+    def constrained(self) -> bool:
+        return self.irreducible or self.min_jump is not None
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        most_information = (self.pattern.size - 1) * math.log(self.bins) + 1e-12
+        return self.entry.lowest, self.entry.highest or most_information
+
+    def shapes(self, n_series: int, targeted: bool) -> list[Shape]:
+        """The shapes that results can have, the smallest first."""
+        most_left, most_right = self.pattern
+        if self.entry.two_sided:
+            lefts = range(1, 2 if targeted else most_left + 1)
+            shapes = [Shape(x, y) for x in lefts for y in range(x, most_right + 1)]
+        else:
+            shapes = [Shape(size, 0) for size in range(2, most_left + 1)]
+        fitting = [shape for shape in shapes if self.min_size <= shape.size <= n_series]
+        return sorted(fitting, key=lambda shape: shape.size)
+
+
+def parse_pattern(pattern: str | int | Sequence[int] | None, measure: str) -> Shape:
+    """Read `1,2` for a two-sided measure, or `3` or `3,0` for a one-sided one."""
+    two_sided = MEASURES[measure].two_sided
+    if pattern is None:
+        return Shape(1, 2) if two_sided else Shape(3, 0)
+    text = str(pattern) if isinstance(pattern, str | int) else ",".join(map(str, pattern))
+    if match := re.fullmatch(r"\s*(\d{1,3})\s*(?:,\s*(\d{1,3})\s*)?", text):
+        smaller, larger = sorted(int(side or 0) for side in match.groups())
+        if two_sided and smaller >= 1 and larger <= LARGEST_SIDE:
+            return Shape(smaller, larger)
+        if not two_sided and smaller == 0 and 2 <= larger <= LARGEST_SIDE:
+            return Shape(larger, 0)
+    others = " or ".join(name for name, entry in MEASURES.items() if entry.two_sided != two_sided)
+    if two_sided:
+        raise UsageError(
+            f"{measure} compares two sides, so --pattern takes L,R, each from 1 to {LARGEST_SIDE}, "
+            f"such as 1,2; not {text!r}. A single number suits --measure {others}."
+        )
+    raise UsageError(
+        f"{measure} scores one set, so --pattern takes its size, from 2 to {LARGEST_SIDE}, such "
+        f"as 3; not {text!r}. Two numbers suit --measure {others}."
+    )

@@ -1,0 +1,106 @@
+"""Euclidean similarity."""
+
+import math
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Floats32, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.quadratic import Geometry
+from codep_cli.search.anchors.quadratic_grower import quadratic_grower
+from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.spaces import Spaces
+from codep_cli.search.query import Query
+from codep_cli.search.scores.distances import Sides, difference, scaled_series, similarity
+from codep_cli.search.scores.measure import Extremes, Measure
+from codep_cli.search.scores.products import Products, dot, lazy_products, pair_sums, side_product
+from codep_cli.search.shapes import Shape
+from codep_cli.search.tolerances import LOST_DIGITS, UNDERFLOW
+
+
+class Euclidean(Measure):
+    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
+        self._sides = Sides(values, query.combine == "mean")
+        self._scaled = scaled_series(self._sides, resources.threads)
+        self._spaces = Spaces(self._scaled.vectors, resources)
+        self.pairs, self.own = self._spaces.plain.pairs, self._spaces.plain.squares
+        self._products = lazy_products(self._scaled.vectors, resources)
+
+    def score(self, groups: Ints32, shape: Shape) -> Floats:
+        scores, scratch = np.empty(len(groups)), np.empty(self._sides.values.shape[1])
+        _score(self._products, self._sides, self._scaled.scale, groups, shape.left, scratch, scores)
+        return scores
+
+    def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
+        limits = np.empty((2, len(nodes)))
+        error, scale = self._spaces.plain.error, self._scaled.scale
+        _bound(extremes, error, self._sides.means, scale, nodes, shape.left, limits)
+        return limits[0], limits[1]
+
+    def affinity(self, series: Ints32) -> Floats32:
+        return 2 * self.pairs[series] - self.own - self.own[series, None]
+
+    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
+        if cut <= 0:
+            return None
+        geometry = Geometry.BALL_OF_MEANS if self._sides.means else Geometry.BALL_OF_SUMS
+        return quadratic_grower(self._spaces, geometry, self._reach, shape, cut, n_roots)
+
+    def _reach(self, cuts: Floats) -> Floats:
+        return self._scaled.distances(cuts) ** 2 + UNDERFLOW
+
+
+@scan_kernel
+def _score(
+    products: Products,
+    sides: Sides,
+    scale: float,
+    groups: Ints32,
+    n_left: int,
+    scratch: Floats,
+    scores: Floats,
+) -> None:
+    x, y = _weights(sides.means, n_left, groups.shape[1] - n_left)
+    for at in range(len(groups)):
+        left, right = groups[at, :n_left], groups[at, n_left:]
+        xx, x_terms = side_product(products, left, left)
+        xy, cross_terms = side_product(products, left, right)
+        yy, y_terms = side_product(products, right, right)
+        square = x * x * xx - 2 * x * y * xy + y * y * yy
+        terms = x * x * x_terms + 2 * x * y * cross_terms + y * y * y_terms
+        if square > LOST_DIGITS * terms + UNDERFLOW:
+            scores[at] = similarity(math.sqrt(square) / scale)
+        else:
+            difference(sides, groups[at], n_left, scratch)
+            scores[at] = similarity(math.sqrt(dot(scratch, scratch)))
+
+
+@scan_kernel
+def _bound(
+    extremes: Extremes,
+    error: float,
+    means: bool,
+    scale: float,
+    nodes: Ints32,
+    n_left: int,
+    limits: Floats,
+) -> None:
+    size = nodes.shape[1]
+    x, y = _weights(means, n_left, size - n_left)
+    for at in range(len(nodes)):
+        xx_low, xy_low, yy_low = pair_sums(extremes.low, nodes[at], n_left)
+        xx_high, xy_high, yy_high = pair_sums(extremes.high, nodes[at], n_left)
+        least = 2 * (x * x * xx_low - x * y * xy_high + y * y * yy_low) - UNDERFLOW
+        most = 2 * (x * x * xx_high - x * y * xy_low + y * y * yy_high) + UNDERFLOW
+        for place in range(size):
+            weight, node = x * x if place < n_left else y * y, nodes[at, place]
+            least += weight * (extremes.own_low[node] - size * error * extremes.own_high[node])
+            most += weight * extremes.own_high[node] * (1 + size * error)
+        limits[0, at] = similarity(math.sqrt(most) / scale)
+        limits[1, at] = 1.0 if least <= 0 else 1 / (1 + math.sqrt(least) / scale)
+
+
+@scan_kernel
+def _weights(means: bool, n_left: int, n_right: int) -> tuple[float, float]:
+    return (1 / n_left, 1 / n_right) if means else (1.0, 1.0)

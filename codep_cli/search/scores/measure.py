@@ -1,0 +1,96 @@
+"""What a measure gives the search."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Bools, Floats, Floats32, Ints32
+from codep_cli.scheduling.blocks import spans
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.query import Query
+from codep_cli.search.shapes import Shape
+
+Barred = Callable[[slice], Bools]  # for some series, which of all series they may not join
+
+
+class Extremes(NamedTuple):
+    """The least and greatest pairwise value between two nodes, and a node's own values.
+
+    A node is a series or a cluster. NaN marks nodes that have no pair of members that may meet.
+    """
+
+    low: Floats32
+    high: Floats32
+    own_low: Floats32
+    own_high: Floats32
+
+
+class Measure(ABC):
+    """One measure on one set of series.
+
+    `pairs` is a float32 value per pair, used only to filter. It is NaN on the diagonal and for
+    barred pairs: NaN fails every comparison, so no scan needs a separate test for either.
+    """
+
+    pairs: Floats32
+    own: Floats32  # what the diagonal would hold
+
+    @abstractmethod
+    def __init__(self, values: Floats, query: Query, resources: Resources) -> None: ...
+
+    @abstractmethod
+    def score(self, groups: Ints32, shape: Shape) -> Floats:
+        """Exact scores, which depend on nothing but the members. NaN where there is none."""
+
+    @abstractmethod
+    def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
+        """Limits on the score of any group with a member from each node of a row.
+
+        The lower is -inf if such a group might have no score; the upper is NaN if there is no
+        such group.
+        """
+
+    @abstractmethod
+    def affinity(self, series: Ints32) -> Floats32:
+        """A new array of how near each of these series is to every other: higher is nearer."""
+
+    @abstractmethod
+    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
+        """The fast path for scores from `cut` up, if there is one.
+
+        `n_roots` tells how many series it will start from, and so what preparation will pay.
+        """
+
+    @property
+    def n_series(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def singles(self) -> Extremes:
+        return Extremes(self.pairs, self.pairs, self.own, self.own)
+
+
+def prepare_measure(
+    values: Floats, query: Query, barred: Barred | None, resources: Resources
+) -> Measure:
+    """The query's measure, with its pairwise values computed."""
+    n_series, n_rows = values.shape
+    resources.require(
+        4 * n_series**2 + 16 * n_series * n_rows + 16e6 * (2 + resources.threads),
+        f"A search of {n_series:,} series by {n_rows:,} rows",
+    )
+    measure = measure_class(query)(values, query, resources)
+    np.fill_diagonal(measure.pairs, np.nan)
+    if barred:
+        for part in spans(n_series, 256):
+            measure.pairs[part][barred(part)] = np.nan
+    return measure
+
+
+def measure_class(query: Query) -> type[Measure]:
+    module, name = query.entry.scorer.split(":")
+    return getattr(import_module(f"codep_cli.search.scores.{module}"), name)

@@ -1,0 +1,80 @@
+"""Inner products for the measures that are built on them: exact ones, and sums of their bounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Floats32, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.resources import Resources
+
+_LARGEST_MEMO = 128e6  # bytes; in a larger one, few products would be asked for twice
+
+
+class Products(NamedTuple):
+    """Float64 products, each computed on first use. Threads can only race to store equal values."""
+
+    vectors: Floats
+    memo: Floats  # the lower triangle, 0 where unknown; empty when it would not fit
+
+
+def lazy_products(vectors: Floats, resources: Resources) -> Products:
+    size = len(vectors) * (len(vectors) + 1) // 2
+    fits = 8 * size <= min(_LARGEST_MEMO, resources.spare() / 8)
+    return Products(vectors, np.zeros(size if fits else 0))
+
+
+@scan_kernel
+def product(products: Products, a: int, b: int) -> float:
+    vectors, memo = products
+    if len(memo) == 0:
+        return dot(vectors[a], vectors[b])
+    slot = np.int64(max(a, b)) * (max(a, b) + 1) // 2 + min(a, b)
+    if memo[slot] == 0:
+        memo[slot] = dot(vectors[a], vectors[b])
+    return memo[slot]
+
+
+@scan_kernel
+def side_product(products: Products, xs: Ints32, ys: Ints32) -> tuple[float, float]:
+    """The product of two sides' sums, and the summed magnitudes of its terms."""
+    total, magnitude = 0.0, 0.0
+    for x in xs:
+        for y in ys:
+            term = product(products, x, y)
+            total += term
+            magnitude += abs(term)
+    return total, magnitude
+
+
+@scan_kernel(fastmath={"reassoc", "contract"})
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for row in range(len(x)):
+        total += x[row] * y[row]
+    return total
+
+
+@scan_kernel
+def sum_side(vectors: Floats, members: Ints32, total: Floats) -> None:
+    for row in range(len(total)):
+        total[row] = 0.0
+    for member in members:
+        for row in range(len(total)):
+            total[row] += vectors[member, row]
+
+
+@scan_kernel(forceinline=True)
+def pair_sums(pairs: Floats32, nodes: Ints32, n_left: int) -> tuple[float, float, float]:
+    """Sums of pairwise values: within the left side, across the two, and within the right."""
+    left, across, right = 0.0, 0.0, 0.0
+    for i in range(len(nodes)):
+        for j in range(i + 1, len(nodes)):
+            value = pairs[nodes[i], nodes[j]]
+            if j < n_left:
+                left += value
+            elif i < n_left:
+                across += value
+            else:
+                right += value
+    return left, across, right

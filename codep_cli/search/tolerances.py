@@ -1,0 +1,19 @@
+"""Every tolerance of the search, with its reason."""
+
+# Scores are compared and ordered to 12 decimals, so that rounding noise does not break ties.
+SCORE_SCALE = 1e12
+
+# Filters aim this far below a threshold. It covers that rounding and the scorers' own error.
+SCORE_SLACK = 1e-11
+
+# A side whose unit vectors sum to less than this has cancelled itself, and has no direction.
+SHORTEST_SIDE = 1e-7
+
+# A sum under this share of its terms' magnitudes has lost its digits; the series are used instead.
+LOST_DIGITS = 1e-3
+
+# What a filter's own float32 arithmetic can lose, as a share of its terms, with 10 members a side.
+SCAN_ROUNDING = 4e-6
+
+# More than float32 can lose to underflow, in a sum of products of values scaled to within ±1.
+UNDERFLOW = 1e-30

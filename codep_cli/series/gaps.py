@@ -1,0 +1,117 @@
+"""`--missing`: from series with gaps to one complete block of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+
+from codep_cli.arrays import Bools
+from codep_cli.errors import DataError, UsageError, choose, require_at_least
+from codep_cli.messages import counted
+from codep_cli.series.standardise import is_constant
+from codep_cli.series.table import Omission, SeriesTable
+from codep_cli.series.transforms import Transform, transformed
+
+POLICIES = ("auto", "drop-rows", "drop-series", "ffill", "error")
+LONGEST_CARRY = 5  # gaps in a row that `auto` bridges
+FEWEST_ROWS = 3  # on two rows, every correlation is 1 or −1
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How to get from the series as read to the block that is searched."""
+
+    transforms: Sequence[Transform] = ()
+    missing: str = "auto"
+    n_vectors: int | None = None
+    n_dimensions: int | None = None
+    partition: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", choose("--missing", self.missing, POLICIES))
+        require_at_least("--n-vectors", self.n_vectors, 2)
+        require_at_least("--n-dimensions", self.n_dimensions, FEWEST_ROWS)
+        require_at_least("--partition", self.partition, 0)
+        if self.partition and self.n_dimensions is None:
+            raise UsageError("--partition needs --n-dimensions, the number of rows in each block.")
+
+
+def complete_block(table: SeriesTable, how: Preparation) -> SeriesTable:
+    """Fill, transform over time, drop gaps, cut out the block, then transform whole series."""
+    block = _without_gaps(table, how.transforms, how.missing)
+    if block.n_series < 2 or block.n_rows < FEWEST_ROWS:
+        raise DataError(_too_little(table, block, how))
+    if how.n_vectors and how.n_vectors < block.n_series:
+        block = block.take_series(np.arange(how.n_vectors))
+    if how.n_dimensions:
+        start = how.partition * how.n_dimensions
+        if how.partition and start + how.n_dimensions > block.n_rows:
+            raise DataError(
+                f"{table.source}: --partition {how.partition} is past the end. Partitions count "
+                f"from 0, and {block.n_rows:,} rows make {block.n_rows // how.n_dimensions} "
+                f"of {how.n_dimensions:,}."
+            )
+        block = block.take_rows(slice(start, start + how.n_dimensions))
+    block = transformed(block, how.transforms, over_time=False)
+    block = block.without_series(is_constant(block.values), "constant")
+    if block.n_series < 2:
+        raise DataError(f"{table.source}: fewer than two series vary; the rest are constant.")
+    return block
+
+
+def _without_gaps(table: SeriesTable, transforms: Sequence[Transform], policy: str) -> SeriesTable:
+    gaps = np.isnan(table.values)
+    if not gaps.any():
+        return transformed(table, transforms, over_time=True)
+    if policy == "error":
+        series, row = np.unravel_index(gaps.argmax(), gaps.shape)
+        raise DataError(
+            f"{table.source}: {table.names[series]!r} has a gap at row "
+            f"{table.row_label(int(row))}, and --missing is error. Use --missing auto to go on."
+        )
+    table = table.without_series(np.asarray(gaps.all(axis=1)), "no values")
+    if policy == "ffill":
+        table = _carried(table, table.n_rows)
+    elif policy == "auto" and any(transform.over_time for transform in transforms):
+        table = _carried(table, LONGEST_CARRY)
+    table = transformed(table, transforms, over_time=True)
+    gaps_per_row = np.isnan(table.values).sum(axis=0)
+    if policy == "drop-rows":
+        table = table.without_rows(gaps_per_row > 0, "gaps")
+    elif policy != "drop-series":
+        table = table.without_rows(2 * gaps_per_row > table.n_series, "most series have a gap")
+    return table.without_series(np.asarray(np.isnan(table.values).any(axis=1)), "gaps")
+
+
+def _carried(table: SeriesTable, longest: int) -> SeriesTable:
+    """Carry the last value across each run of at most `longest` gaps. Longer runs stay whole."""
+    values, rows = table.values.copy(), np.arange(table.n_rows)
+    filled: Bools = np.zeros(table.n_series, bool)
+    count = 0
+    for series in np.flatnonzero(np.isnan(values).any(axis=1)):
+        gaps = np.isnan(values[series])
+        before = np.maximum.accumulate(np.where(gaps, -1, rows))
+        after = np.minimum.accumulate(np.where(gaps, table.n_rows, rows)[::-1])[::-1]
+        bridged = gaps & (before >= 0) & (after - before - 1 <= longest)
+        values[series, bridged] = values[series, before[bridged]]
+        filled[series] = bridged.any()
+        count += int(bridged.sum())
+    reason = f"{counted(count, 'cell')} in all, each with the value before it"
+    omission = Omission("filled", list(compress(table.names, filled)), reason)
+    return table.with_values(values).noting(omission)
+
+
+def _too_little(table: SeriesTable, block: SeriesTable, how: Preparation) -> str:
+    def size(kept: SeriesTable) -> str:
+        return f"{counted(kept.n_series, 'series')} by {counted(kept.n_rows, 'row')}"
+
+    need = f"{table.source}: a search needs at least 2 series by {FEWEST_ROWS} rows"
+    if not np.isnan(table.values).any():
+        return f"{need}, and there are {size(block)}."
+    others = [
+        f"{policy} would keep {size(_without_gaps(table, how.transforms, policy))}"
+        for policy in POLICIES
+        if policy not in (how.missing, "error")
+    ]
+    return f"{need}, and --missing {how.missing} keeps {size(block)}; {'; '.join(others)}."
