@@ -17,6 +17,12 @@ CURRENCY = r"(?:[A-Z]{0,2}[$€£¥￥₹₩₽₺₪฿₫₦₱]|USD|EUR|GBP|J
 POWERS = {"%": -2, "k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, "T": 12}
 
 
+# Full-width, Arabic, Persian and Devanagari digits, and their marks.
+OTHER_DIGITS = {chr(zero + i): str(i) for zero in (0xFF10, 0x660, 0x6F0, 0x966) for i in range(10)}
+OTHER_DIGITS |= dict(zip("．，－／：％٫٬", ".,-/:%.,", strict=True))
+_TO_ASCII = str.maketrans(OTHER_DIGITS)
+
+
 def number_pattern(decimal: str) -> str:
     """A number with this decimal mark, and any grouping, currency, sign and magnitude."""
     group = f"[{',' if decimal == '.' else '.'}'’ \u00a0\u202f\u2009]"
@@ -93,7 +99,7 @@ def gap_marks(extra: str | Sequence[str] | None) -> frozenset[str]:
 
 def kind_of(cell: str, gaps: frozenset[str]) -> Kind:
     """What one cell looks like. Digits alone, such as 20240131, count as a number."""
-    cell = cell.strip()
+    cell = cell.strip() if cell.isascii() else cell.strip().translate(_TO_ASCII)
     if cell.lower() in gaps:
         return "gap"
     if len(cell) > _LONGEST_VALUE:

@@ -1,6 +1,7 @@
 """Columns as dates. The order of day and month is settled from the whole column."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Ints
 from codep_cli.errors import UsageError
-from codep_cli.reading.cells import DATE_FORMS, ISO_DATE, MONTHS, ZONES
+from codep_cli.reading.cells import DATE_FORMS, MONTHS, OTHER_DIGITS, ZONES
 
 Moments = NDArray[np.datetime64]
 
@@ -17,6 +18,10 @@ _CELL = pl.col("cell")
 _NAT = np.datetime64("NaT")
 _FIELDS = ("year", "month", "day", "first", "middle", "hour", "minute", "second", "nanos", "east")
 _ABSENT = -10_000  # in place of a field that a cell lacks
+_DAYS_BEFORE_1970 = 25_569  # in a spreadsheet's count
+_FIXED_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(?:(:\d\d)(?:\.(\d{3}|\d{6}))?)?(Z|\+00:?00)?)?", re.ASCII
+)
 _FIRST_OF_THE_1900S = 69  # as in POSIX: 68 is 2068
 
 
@@ -30,7 +35,7 @@ class Dates(NamedTuple):
 def parse_dates(text: pl.Series, form: str | None = None, order: str | None = None) -> Dates:
     """Read text by the pattern `form`, or else in any usual spelling.
 
-    Inputs that need no pattern keep their reading, so that one pattern serves a mixed join.
+    Text that `form` does not fit at all keeps its reading, so that one pattern serves a mixed join.
     """
     if form:
         by_form = _by_pattern(text.str.strip_chars(), form)
@@ -38,17 +43,31 @@ def parse_dates(text: pl.Series, form: str | None = None, order: str | None = No
             return by_form
         found = parse_dates(text)
         return by_form if found.order else found
-    if iso := _iso_pattern(text):
-        dates = _by_pattern(text, iso)
-        if np.count_nonzero(np.isnat(dates.moments)) == text.null_count():
-            return dates
+    if len(text) and (iso := iso_reader(text[0] or "", _CELL)) is not None:
+        with suppress(pl.exceptions.PolarsError):
+            return typed_dates(text.to_frame("cell").lazy().select(iso).collect().to_series())
     distinct = text.unique(maintain_order=True)
-    dates = _by_fields(_fields(distinct.str.strip_chars()), order)
+    dates = _by_fields(_fields(distinct.str.strip_chars().str.replace_many(OTHER_DIGITS)), order)
     if len(distinct) == len(text):
         return dates
     rows = text.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
     rival = None if dates.rival is None else dates.rival[rows]
     return dates._replace(moments=dates.moments[rows], rival=rival)
+
+
+def iso_reader(example: str, cells: pl.Expr) -> pl.Expr | None:
+    """A quick reading of cells spelled just like an ISO 8601 `example`. It fails on any other."""
+    match = _FIXED_ISO.fullmatch(example)
+    if not match:
+        return None
+    gap, seconds, fraction, utc = match.groups("")
+    clock = f"{gap}%H:%M{':%S' * bool(seconds)}{f'.%{len(fraction)}f' * bool(fraction)}{utc}"
+    # Polars would take 24-01-02 for the year 24.
+    alike = pl.when(cells.str.len_bytes() != len(example)).then(pl.lit("?")).otherwise(cells)
+    if not gap:
+        return alike.str.to_date("%Y-%m-%d", cache=False)
+    moments = alike.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", cache=False)
+    return moments.dt.replace_time_zone("UTC") if utc else moments
 
 
 def typed_dates(column: pl.Series) -> Dates:
@@ -58,19 +77,18 @@ def typed_dates(column: pl.Series) -> Dates:
     return Dates(column.to_numpy())
 
 
-def counted_dates(column: pl.Series) -> Dates | None:
-    """Numbers under a heading such as `date`: years, spreadsheet days or Unix time."""
-    counts = column.drop_nulls().to_numpy()
-    if not len(counts) or (counts % 1).any():
+def counted_dates(whole: pl.Series, heading: str) -> Dates | None:
+    """Whole numbers as years, spreadsheet days or Unix time, where size and heading agree."""
+    counts, heading = whole.drop_nulls().to_numpy(), heading.casefold()
+    if not len(counts):
         return None
     least, most = counts.min(), counts.max()
-    whole = column.cast(pl.Int64, strict=False)
-    if least >= 1000 and most < 2300:
+    if least >= 1000 and most < 2600 and re.search("year|jahr|année|año|date|period", heading):
         return _by_pattern(whole.cast(pl.String) + "-01-01", "%Y-%m-%d")
-    if least >= 10_000 and most < 80_000:
-        return Dates((whole - 25_569).cast(pl.Date).to_numpy())
+    if least >= 10_000 and most < 80_000 and re.search("date|datum|fecha", heading):
+        return Dates((whole - _DAYS_BEFORE_1970).cast(pl.Date).to_numpy())
     for unit, per_second in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
-        if least >= 1e8 * per_second and most < 5e9 * per_second:
+        if least >= 1e8 * per_second and most < 5e9 * per_second and heading != "data":
             ticks = whole.fill_null(np.iinfo(np.int64).min).to_numpy()
             return Dates(ticks.view(f"datetime64[{unit}]"), zoned=True)
     return None
@@ -78,24 +96,14 @@ def counted_dates(column: pl.Series) -> Dates | None:
 
 def coarsest(moments: Moments) -> Moments:
     """The same moments in the largest unit that holds them, so that they print briefly."""
+    ticks, own = moments.view(np.int64), np.datetime_data(moments.dtype)[0]
     for unit in ("D", "s", "ms", "us"):
-        kind = np.dtype(f"datetime64[{unit}]")
-        if kind == moments.dtype:
+        if unit == own:
             break
-        if all(np.array_equal(part.astype(kind), part) for part in (moments[:9], moments)):
-            return moments.astype(kind)
+        size = np.array(1, f"m8[{unit}]").astype(f"m8[{own}]").view(np.int64)
+        if not (ticks[:9] % size).any() and np.array_equal((coarse := ticks // size) * size, ticks):
+            return coarse.view(f"datetime64[{unit}]")
     return moments
-
-
-def _iso_pattern(text: pl.Series) -> str | None:
-    """A pattern of fixed width, which Polars reads fastest, if the first cell is ISO 8601."""
-    first = text[0] if len(text) else None
-    if not first or not ISO_DATE.fullmatch(first):
-        return None
-    clock = {10: "", 16: "%H:%M", 19: "%H:%M:%S", 23: "%H:%M:%S%.3f", 26: "%H:%M:%S%.6f"}
-    if len(first) not in clock or (text.str.len_bytes() != len(first)).any():
-        return None
-    return f"%Y-%m-%d{first[10:11]}{clock[len(first)]}"
 
 
 def _by_pattern(text: pl.Series, form: str) -> Dates:
@@ -115,8 +123,12 @@ def _by_pattern(text: pl.Series, form: str) -> Dates:
 
 
 def _settle_zone(local: Moments, utc: Moments) -> Dates:
-    days = local.astype("datetime64[D]")
-    return Dates(days) if np.array_equal(days, local, equal_nan=True) else Dates(utc, zoned=True)
+    if all(
+        np.array_equal(part.astype("datetime64[D]"), part, equal_nan=True)
+        for part in (local[:9], local)
+    ):
+        return Dates(local.astype("datetime64[D]"))
+    return Dates(utc, zoned=True)
 
 
 def _fields(text: pl.Series) -> dict[str, Ints]:

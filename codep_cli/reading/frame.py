@@ -45,6 +45,8 @@ class Frame:
     lines: range | Ints | None = None  # of each row, in a file that has lines
     has_header: bool = True
     omissions: tuple[Omission, ...] = ()
+    form: str = "text"  # or Parquet, workbook, memory
+    n_index_columns: int = 0  # the leading columns that pandas calls its index
 
     @property
     def height(self) -> int:
@@ -85,11 +87,21 @@ class Frame:
     def kinds(self) -> list[Kind]:
         """What most cells of each column are; `gap` if it has none."""
         kinds = [self._kind(column) for column in self.columns]
-        for i, name in enumerate(self.names):
-            near_edge = i < _EDGE or i == len(kinds) - 1
-            if kinds[i] in ("number", "text") and (near_edge or heads_dates(name)):
-                kinds[i] = "date" if self._holds_dates(i, kinds[i]) else kinds[i]
+        if "date" in kinds or (self.form == "memory" and not any(self.names)):
+            return kinds
+        headed = [i for i, name in enumerate(self.names) if heads_dates(name)]
+        for i in dict.fromkeys([*headed, *range(len(kinds))[:_EDGE], len(kinds) - 1]):
+            if kinds[i] in ("number", "text") and self._holds_dates(i, kinds[i]):
+                kinds[i] = "date"
+                break
         return kinds
+
+    def holds_names(self, column: int) -> bool:
+        """Whether the column is text, or codes such as 0700 that only look like numbers."""
+        cells = self.columns[column]
+        if self.kinds[column] != "number" or cells.dtype != pl.String:
+            return self.kinds[column] == "text"
+        return any(re.fullmatch("0[0-9]+", cell) for cell in _sample(cells))
 
     def text(self, column: int) -> pl.Series:
         """The cells without their padding. Only an empty one is null: `NA` is a name here."""
@@ -173,13 +185,22 @@ class Frame:
         cells, dialect = self.columns[column], self.dialect
         if cells.dtype in (pl.Date, pl.Datetime):
             return typed_dates(cells)
-        text = cells if cells.dtype == pl.String else self.text(column)
-        dates = parse_dates(text, dialect.date_format, dialect.date_order)
-        if np.isnat(dates.moments).any() and heads_dates(self.names[column]):
-            counts = self.text(column).cast(pl.Int64, strict=False)
-            if counts.null_count() == text.null_count():
-                return counted_dates(counts) or dates
-        return dates
+        counted = self._counted_dates(column)
+        text = cells if cells.dtype == pl.String or counted else self.text(column)
+        return counted or parse_dates(text, dialect.date_format, dialect.date_order)
+
+    def _counted_dates(self, column: int) -> Dates | None:
+        """Digits that spell a date, as 2024010215 does, are not a count."""
+        name, sample = self.names[column], _sample_text(self.columns[column])
+        if (
+            self.dialect.date_format
+            or not heads_dates(name)
+            or not sample.str.contains("^[0-9]+$").all()
+        ):
+            return None
+        if not np.isnat(parse_dates(sample).moments).any():
+            return None
+        return counted_dates(self.text(column).cast(pl.Int64, strict=False), name)
 
     def day_or_month(self, column: int, dates: Dates) -> str:
         """The message for dates whose order of day and month stays open."""
@@ -195,9 +216,9 @@ class Frame:
 
     def _kind(self, cells: pl.Series) -> Kind:
         kind = type(cells.dtype)
-        if cells.null_count() == len(cells):
+        if (nulls := cells.null_count()) and nulls == len(cells):
             return "gap"
-        if kind is pl.Float64 or cells.dtype.is_numeric():
+        if kind is pl.Float64 or kind.is_numeric():
             return "number"
         if kind not in (pl.String, pl.Categorical, pl.Enum):
             return (
@@ -213,19 +234,23 @@ class Frame:
 
     def _holds_dates(self, column: int, kind: Kind) -> bool:
         """Whether numbers such as 20240131, or text that `--date-format` reads, are dates."""
-        sample, named = _sample(self.columns[column]), heads_dates(self.names[column])
-        cells = [str(cell).strip().removesuffix(".0") for cell in sample]
+        sample, named = _sample_text(self.columns[column]), heads_dates(self.names[column])
         form = self.dialect.date_format
-        if not form and not all(cell.isdecimal() and len(cell) > 3 for cell in cells):
+        if not form and not any(cell.isdecimal() and len(cell) > 3 for cell in sample):
             return False
-        if not form and not named and (len(set(cells)) < 3 or len(cells[0]) not in (6, 8)):
-            return False
-        few = pl.Series(cells, dtype=pl.String)
-        part = Frame(self.label, [self.names[column]], [few], self.dialect)
-        moments = part.dates_or_gaps(0).moments
+        if self._counted_dates(column):
+            return True
+        moments = parse_dates(sample, form).moments
+        likely = (moments > np.datetime64("1600")) & (moments < np.datetime64("2300"))
         if named or kind == "text":
-            return bool(np.count_nonzero(~np.isnat(moments)) > len(cells) / 2)
-        return bool(((moments > np.datetime64("1800")) & (moments < np.datetime64("2200"))).all())
+            return bool(likely.mean() > 0.5)
+        return bool(likely.all()) and sample.n_unique() > 2
+
+
+def _sample_text(cells: pl.Series) -> pl.Series:
+    return pl.Series(
+        [str(cell).strip().removesuffix(".0") for cell in _sample(cells)], dtype=pl.String
+    )
 
 
 def _sample(cells: pl.Series) -> list[Any]:

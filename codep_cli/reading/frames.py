@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from codep_cli.errors import DataError
+from codep_cli.reading.columns import KeepsText
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.frame import Frame, require_room
-from codep_cli.reading.memory import columns_of
+from codep_cli.reading.memory import Columns, columns_of
 from codep_cli.reading.options import FileOptions, checked
 from codep_cli.reading.sources import Content, load
-from codep_cli.reading.text import KeepsText, read_text
+from codep_cli.reading.text import read_text
 from codep_cli.scheduling.resources import Resources
 
 
@@ -53,8 +54,7 @@ def open_frame(
 ) -> Frame:
     """One table as it stands. Columns of plain numbers come as floats unless `keeps_text`."""
     if not is_path(source):
-        names, columns = columns_of(source, unnamed)
-        return _typed_frame(unnamed, names, columns, options)
+        return _typed_frame("memory", unnamed, columns_of(source, unnamed), options)
     path = os.fsdecode(source)
     label = "standard input" if path == "-" else path
     try:
@@ -70,6 +70,9 @@ def open_frame(
 
             content = Content(sheet_as_text(content, label, options.get("sheet"), resources))
             options = {**options, "separator": ",", "encoding": None}
+            return replace(
+                read_text(content, label, options, resources, keeps_text), form="workbook"
+            )
         return read_text(content, label, options, resources, keeps_text)
     except OSError as error:
         raise DataError(f"{label}: {error.strerror or _first_line(error)}.") from error
@@ -87,12 +90,12 @@ def _read_parquet(source: Any, label: str, options: FileOptions, resources: Reso
     require_room(scan.select(pl.len()).collect().item(), width, label, resources)
     table = scan.collect()
     names, columns = table.columns, table.get_columns()
-    if columns and not columns[-1].dtype.is_float():
-        # pandas writes its index after the columns.
-        index = _pandas_index(source)
-        order = sorted(range(width), key=lambda i: names[i] not in index)
+    # pandas writes its index after the columns.
+    index = [names.index(name) for name in _pandas_index(source) if name in names]
+    if index:
+        order = list(dict.fromkeys([*index, *range(width)]))
         names, columns = [names[i] for i in order], [columns[i] for i in order]
-    return _typed_frame(label, names, columns, options)
+    return _typed_frame("Parquet", label, Columns(names, columns, len(index)), options)
 
 
 def _pandas_index(source: Any) -> list[Any]:
@@ -102,10 +105,11 @@ def _pandas_index(source: Any) -> list[Any]:
         return []
 
 
-def _typed_frame(
-    label: str, names: list[str] | None, columns: list[pl.Series], options: FileOptions
-) -> Frame:
+def _typed_frame(form: str, label: str, table: Columns, options: FileOptions) -> Frame:
+    names, columns, n_index = table
     if not columns or not len(columns[0]):
         raise DataError(f"{label}: there are no rows.")
-    titles = names or [""] * len(columns)
-    return Frame(label, titles, columns, Dialect.of(options), has_header=names is not None)
+    named, dialect = any(names[n_index:]), Dialect.of(options)
+    return Frame(
+        label, names, columns, dialect, has_header=named, form=form, n_index_columns=n_index
+    )

@@ -1,11 +1,12 @@
 """Where a table starts among the first rows of a file, and what its columns are called."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from codep_cli.reading.cells import Kind, commonest, heads_dates, kind_of
+from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
 
 Row = Sequence[str]
 _CELLS_TO_JUDGE = 40  # of each row; the rest of a wide row is more of the same
@@ -31,13 +32,33 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
     body = [i for i in valued if len(rows[i]) == width]
     kinds = [commonest(column) for column in zip(*(looks[i] for i in body[-60:]), strict=True)]
     used_width = max(_last_filled(rows[i]) for i in body)
-    start = next((i for i in plain if _is_data(rows[i], looks[i], kinds, used_width)), body[0])
+    data = [i for i in plain if _is_data(rows[i], looks[i], kinds, used_width)] or body
+    start = data[0]
     if asked is False:
         return Header(None, start, width, [], kinds)
 
-    above = _header_rows(rows, [i for i in filled if i < start], used_width, gaps)
-    while len(above) > 1 and _is_flawed_data(rows[above[-1]], looks[above[-1]], kinds):
-        start = above.pop()
+    def spans(i: int) -> bool:
+        return len(rows[i]) >= used_width and not _is_flawed_data(rows[i], looks[i], kinds)
+
+    # A line such as `Rows,500` passes for data, but real names follow it.
+    for before, after in pairwise(data[:12]):
+        if _last_filled(rows[before]) >= used_width and not _misfits(looks[before], kinds):
+            break
+        between = [i for i in plain if before < i < after and _last_filled(rows[i]) >= used_width]
+        if any(map(spans, between)) and not any(
+            spans(i) and _last_filled(rows[i]) >= used_width for i in plain if i < data[0]
+        ):
+            start = after
+            break
+    earlier = [i for i in filled if i < start]
+    while (
+        earlier
+        and len(rows[earlier[-1]]) >= used_width
+        and not spans(earlier[-1])
+        and any(map(spans, earlier))
+    ):
+        start = earlier.pop()
+    above = _header_rows(rows, earlier, used_width, gaps)
     if (
         above
         and not asked
@@ -47,6 +68,11 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
         start, above = above[0], []
     if not above and (asked or _is_header(rows[start], looks[start], kinds, rows[body[-1]])):
         start, above = start + 1, [start]
+    # Without dates, a row of empty cells holds its place.
+    while (
+        above and "date" not in kinds and start - 1 not in looks and len(rows[start - 1]) == width
+    ):
+        start -= 1
     if not above:
         return Header(None, start, width, [], kinds)
     titles = {i: _titles(rows[i], used_width, width, len(above) == 1) for i in above}
@@ -75,13 +101,18 @@ def _is_data(row: Row, looks: list[Kind], kinds: list[Kind], width: int) -> bool
     return found["number"] >= max(1, found["text"]) and 2 * len(row) > width
 
 
+def _misfits(looks: list[Kind], kinds: list[Kind]) -> bool:
+    pairs = zip(kinds, looks, strict=False)
+    return any(kind != "text" and look not in (kind, "gap") for kind, look in pairs)
+
+
 def _is_flawed_data(row: Row, looks: list[Kind], kinds: list[Kind]) -> bool:
     """Whether a row under the names is data with no value or a broken date, and not units."""
     values = {look for kind, look in zip(kinds, looks, strict=False) if kind == "number"}
     if "date" not in kinds:
         return values == {"gap"}
     date = "".join(row[kinds.index("date") :][:1]).strip()
-    return values <= {"number", "gap"} and (not date or any(map(str.isdigit, date)))
+    return values <= {"number", "gap"} and not re.match(r"[^0-9]+$", date)
 
 
 def _header_rows(
@@ -116,9 +147,7 @@ def _is_header(row: Row, looks: list[Kind], kinds: list[Kind], last: Row) -> boo
     """Whether the first row holds names, though it looks much like data."""
     if not {"number", "date"} & set(kinds):
         return True
-    if any(
-        look != kind != "text" and look != "gap" for kind, look in zip(kinds, looks, strict=False)
-    ):
+    if _misfits(looks, kinds):
         return True
     if "date" in kinds:
         return False
@@ -131,7 +160,8 @@ def _is_header(row: Row, looks: list[Kind], kinds: list[Kind], last: Row) -> boo
         return cells == ["0"] and "." in last[0]
     first = int(numbers[0])
     counts = numbers == [str(first + i) for i in range(len(numbers))]
-    coded = any(len(cell) > 1 and cell[0] == "0" for cell in numbers) and kinds[0] != "text"
+    coded = any(re.match("0.", cell) for cell in numbers) and len(set(map(len, numbers))) == 1
+    coded &= kinds[0] != "text" and "." in "".join(last)
     if coded or not cells[0]:
         return len(set(numbers)) == len(numbers) and bool(last[0].strip())
     return counts and (first == 0 or (labelled and len(numbers) > 2))
@@ -159,7 +189,9 @@ def _names(titles: dict[int, list[str]], kinds: list[Kind]) -> tuple[list[str], 
 
     fullest = max(len(of_series(row)) for row in titles.values())
     full = [i for i, row in titles.items() if len(of_series(row)) == fullest]
-    chosen = next((i for i in full if heads_dates("".join(titles[i][index:][:1]))), full[0])
+    worded = [i for i in full if not all(map(PLAIN_NUMBER.fullmatch, of_series(titles[i])))]
+    headed = [i for i in full if heads_dates("".join(titles[i][index:][:1]))]
+    chosen = (headed or worded or full)[0]
     names, used = list(titles[chosen]), [chosen]
     if len(set(of_series(names))) < fullest:
         used = [i for i, row in titles.items() if len(set(of_series(row))) > 1] or used

@@ -15,7 +15,6 @@ from codep_cli.reading.dates import Dates
 from codep_cli.reading.frame import Frame
 
 COUNTER_NAMES = ("index", "row", "id", "t", "time", "step", "timestamp", "date")
-_UNNAMED = re.compile(r"|Unnamed: [0-9.]+|__index_level_[0-9]+__|#")
 
 
 class Index(NamedTuple):
@@ -26,12 +25,17 @@ class Index(NamedTuple):
 
 
 def is_unnamed(frame: Frame, column: int) -> bool:
-    return frame.has_header and bool(_UNNAMED.fullmatch(frame.names[column]))
+    name = frame.names[column]
+    return (frame.has_header or column < frame.n_index_columns) and (
+        name in ("", "#") or name.startswith(("Unnamed: ", "__index_level_"))
+    )
 
 
 def is_counter(frame: Frame, column: int) -> bool:
     """Whether a column of numbers is headed like a counter and runs one way."""
     name = frame.names[column].casefold()
+    if column < frame.n_index_columns:
+        return True
     if not (name in COUNTER_NAMES or is_unnamed(frame, column)):
         return False
     counts = frame.numbers_and_flaws([column])[0][0]
@@ -57,11 +61,12 @@ def find_index(frame: Frame, asked: str | None) -> Index:
         plain = is_unnamed(frame, column) or name.casefold() in ("index", "row")
         if asked is None and plain and set(filled[:1]) <= {0, 1} and (np.diff(filled) == 1).all():
             return Index((column,))  # pandas counts from 0 and R from 1
-        if not flaws and len(filled) == frame.height and frame.columns[column].dtype != pl.String:
+        if not flaws and len(filled) == frame.height and not frame.holds_names(column):
             whole = not (filled % 1).any() and abs(filled).max() < 2**53
             return Index((column,), filled.astype(np.int64) if whole else filled)
     text = frame.text(column).fill_null("")
-    if kind == "text" and (heads_dates(name) or frame.dialect.date_format):
+    looks_dated = re.search("[0-9]" if heads_dates(name) else r"\b(19|20)[0-9]{2}\b", text[0])
+    if kind == "text" and looks_dated:
         warn(
             f"{frame.label}: {text[0][:60]!r} in {frame.title(column)} is not read as a date, so "
             "rows keep the file's order. --date-format gives the spelling."
@@ -82,30 +87,58 @@ def _guess(frame: Frame) -> int | None:
         return dated[0] if dated else None
     counters = [i for i in filled if kinds[i] == "number" and is_counter(frame, i)]
     timed = [i for i in filled if frame.names[i].casefold() in ("t", "time", "step", "date")]
-    if "text" in kinds and timed and kinds[timed[0]] == "number" and not counters:
+    if (
+        timed
+        and kinds[timed[0]] == "number"
+        and timed[0] not in counters
+        and any(map(frame.holds_names, filled))
+    ):
         steps = frame.columns[timed[0]]
         if 2 * steps.n_unique() <= len(steps) + 1:
             return timed[0]  # of a long table, where each step comes once a series
     named = [i for i in counters if not is_unnamed(frame, i)]
-    if kinds[filled[0]] == "text" or (is_unnamed(frame, filled[0]) and not named):
+    if (
+        kinds[filled[0]] == "text"
+        or frame.n_index_columns
+        or (is_unnamed(frame, filled[0]) and not named)
+    ):
         return filled[0]
     return next(iter(named + counters), None)
 
 
 def _dated(frame: Frame, column: int) -> Index:
-    clocks = [i for i, kind in enumerate(frame.kinds) if kind == "time"][:1]
-    if clocks:
-        days = frame.text(column).str.replace(" 00:00:00[.0]*$", "")
-        joined = (days + " " + frame.text(clocks[0])).fill_null(days)
-        form = frame.dialect.date_format
-        if form and "%H" not in form and "%I" not in form:
-            days = pl.Series(frame.dates(column).moments.astype("datetime64[D]")).cast(pl.String)
-            joined = (days + " " + frame.text(clocks[0])).fill_null(days)
-        if days.str.contains(":").any():
-            clocks = []
-        else:
-            columns = [joined if i == column else cells for i, cells in enumerate(frame.columns)]
-            frame = replace(frame, columns=columns)
+    spelled, others = (
+        _with_calendar_columns(frame, column) or _with_clock(frame, column) or (None, [])
+    )
+    if spelled is not None:
+        columns = [spelled if i == column else cells for i, cells in enumerate(frame.columns)]
+        frame = replace(frame, columns=columns)
     dates = frame.dates(column)
     doubt = None if dates.rival is None else frame.day_or_month(column, dates)
-    return Index((column, *clocks), dates.moments, dates, doubt)
+    return Index((column, *others), dates.moments, dates, doubt)
+
+
+def _with_calendar_columns(frame: Frame, year: int) -> tuple[pl.Series, list[int]] | None:
+    """Dates from columns headed year, month and perhaps day, hour and minute."""
+    if frame.names[year].casefold() != "year":
+        return None
+    names, spelled, used = [name.casefold() for name in frame.names], frame.text(year), []
+    for name, mark in (("month", "-"), ("day", "-"), ("hour", " "), ("minute", ":")):
+        if name not in names:
+            break
+        used.append(names.index(name))
+        spelled += mark + frame.text(used[-1]).str.zfill(2)
+    return (spelled + ":00" * (len(used) == 3), used) if used else None
+
+
+def _with_clock(frame: Frame, column: int) -> tuple[pl.Series, list[int]] | None:
+    """Dates with the time of day that another column gives."""
+    if "time" not in frame.kinds:
+        return None
+    clock, form = frame.kinds.index("time"), frame.dialect.date_format
+    days = frame.text(column).str.replace(" 00:00:00[.0]*$", "")
+    if days.str.contains(":").any():
+        return None
+    if form and not re.search("%[HITR]", form):
+        days = pl.Series(frame.dates(column).moments.astype("datetime64[D]")).cast(pl.String)
+    return (days + " " + frame.text(clock)).fill_null(days), [clock]

@@ -19,6 +19,7 @@ from codep_cli.reading.options import ReadOptions
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
+_MOST_FIELDS = 50  # of a long table whose series have codes for names
 SERIES_HEADINGS = (
     "ticker",
     "symbol",
@@ -50,7 +51,7 @@ class Part:
 def series_in(frame: Frame, options: ReadOptions, resources: Resources) -> Part:
     layout = options.get("layout") or _layout_shown(frame)
     if layout == "rows":
-        return _in_order(_along_rows(frame, options.get("index")))
+        return _along_rows(frame, options.get("index"))
     frame.require_distinct_names()
     index = find_index(frame, options.get("index"))
     others = [i for i, name in enumerate(frame.names) if i not in index.columns]
@@ -113,7 +114,7 @@ def _along_rows(frame: Frame, asked: str | None) -> Part:
         named = kind_of(frame.names[key], frame.dialect.gaps) in ("text", "gap") and (
             is_unnamed(frame, key) or frame.names[key].casefold() in SERIES_HEADINGS
         )
-    named = named or bool(frame.text(key).str.contains("^0[0-9]+$").any())
+    named = named or frame.holds_names(key)
     others = [i for i in range(len(kinds)) if not (named and i == key)]
     steps = [i for i in others if kinds[i] == "number" or (kinds[i] == "gap" and frame.names[i])]
     if not frame.has_header and steps:
@@ -134,7 +135,8 @@ def _along_rows(frame: Frame, asked: str | None) -> Part:
     index = find_index(heading, "year")._replace(columns=()) if dated else Index()
     rest = [i for i in others if kinds[i] not in ("number", "gap")]
     values = np.ascontiguousarray(values[kept])
-    return Part(heading if dated else frame, "rows", names, values, index, {}, _titles(frame, rest))
+    part = Part(heading, "rows", names, values, index, {}, _titles(frame, rest))
+    return replace(_in_order(part), frame=frame)
 
 
 def _series_column(
@@ -145,7 +147,12 @@ def _series_column(
         return frame.find(asked, "--series")
     is_long = options.get("layout") == "long"
     headed = [i for i in others if frame.names[i].casefold() in SERIES_HEADINGS]
-    keys = [i for i in others if i in headed or frame.kinds[i] == "text"]
+    keys = [
+        i
+        for i in others
+        if i in headed
+        or (frame.kinds[i] == "text" if len(others) > _MOST_FIELDS else frame.holds_names(i))
+    ]
     if not is_long and (not keys or index.labels is None):
         return None
     keys = [i for i in keys if is_long or frame.text(i).drop_nulls().n_unique() > 1]

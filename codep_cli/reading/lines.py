@@ -1,5 +1,6 @@
 """The lines of a table, told apart from comments, blank lines, a footer and a second table."""
 
+import codecs
 import csv
 import io
 import re
@@ -11,7 +12,7 @@ import polars as pl
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import counted
-from codep_cli.reading.cells import DATE, number_pattern
+from codep_cli.reading.cells import DATE, heads_dates, number_pattern
 from codep_cli.reading.dialect import Dialect, split_line
 from codep_cli.reading.header import Header
 from codep_cli.series.table import Omission
@@ -68,7 +69,12 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
             _evened(text[int(i)], separator, header, f"{label}, line {numbers[i]}") for i in uneven
         ]
         text = text.scatter(uneven, evened)
-    return Body((text + "\n").str.join("").cast(pl.Binary).item(), separator, numbers, omissions)
+    joined = io.BytesIO(
+        codecs.BOM_UTF8
+    )  # so that Polars takes no first cell for a compression mark
+    joined.seek(0, io.SEEK_END)
+    text.to_frame().write_csv(joined, include_header=False, quote_style="never")
+    return Body(joined.getvalue(), separator, numbers, omissions)
 
 
 def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
@@ -76,12 +82,18 @@ def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
     cell = f"(?:{_QUOTED}|[^{mark}]*)"
     if "date" in header.kinds:
         before = f"^(?:{cell}{mark}){{{header.kinds.index('date')}}}"
-        return rf'{before}\s*"?\s*(?:{DATE}|[0-9][-0-9/.: ]*)\s*"?\s*(?:{mark}|$)'
+        broken = rf'[0-9][^{mark}]*{mark}.*[0-9]"?{mark}*\s*$'
+        return rf'{before}\s*"?\s*(?:(?:{DATE}|\d[-\d/.:－／： ]*)\s*"?\s*(?:{mark}|$)|{broken})'
     if "number" not in header.kinds:
         return mark if header.width > 1 else ""
     gaps = "|".join(pl.escape_regex(gap) for gap in sorted(dialect.gaps))
-    number = rf"(?:{number_pattern('.')}|{number_pattern(',')})"
-    if header.kinds[0] == "number" and header.names and not header.names[0]:
+    number = rf"(?:{number_pattern('.')}|{number_pattern(',')}|[-－]?\d[\d．٫]*)"
+    if (
+        header.kinds[0] == "number"
+        and header.width > 1
+        and header.names
+        and (not header.names[0] or heads_dates(header.names[0]))
+    ):
         return rf'^\s*"?\s*{number}\s*"?\s*(?:{mark}|$)'
     gap = rf'\s*"?(?i:{gaps})"?\s*'
     no_value = f"^{gap}$" if header.width == 1 else f"^{cell}(?:{mark}{gap})+$"
@@ -138,7 +150,9 @@ def _with_sound_quotes(records: pl.DataFrame, separator: str, label: str) -> pl.
         except csv.Error:
             cells = None
         after = first + reader.line_num
-        if cells is None or (after == len(text) > first + 1 and cells[-1].endswith("\n")):
+        if cells is None or (
+            cells[-1].endswith("\n") and after == len(text) and len(cells) + reader.line_num > 2
+        ):
             raise DataError(f"{label}, line {numbers[first]}: a quote opens and never closes.")
         keep[first + 1 : after] = False
         mended[first] = _joined(cells, separator)
@@ -151,7 +165,8 @@ def _evened(line: str, separator: str, header: Header, place: str) -> str:
     """A row with the header's number of cells, if that takes no guess at which one is amiss."""
     cells, width = split_line(line, separator), header.width
     missing = header.names[len(cells) :] if header.names else ["?"] * (width - len(cells))
-    if any(cell.strip() for cell in cells[width:]) or (any(missing) and any(cells[1:])):
+    label_alone = header.kinds[0] != "number" and not any(cells[1:])
+    if any(cell.strip() for cell in cells[width:]) or (any(missing) and not label_alone):
         raise DataError(
             f"{place}: {counted(len(cells), 'cell')} where the table has {width:,} columns. Mend "
             "the line; or, if the table is misread, give --separator or --skip-rows."

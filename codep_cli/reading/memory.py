@@ -1,7 +1,7 @@
 """Polars and pandas frames and series, and arrays, as named columns."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,14 +9,19 @@ import polars as pl
 from codep_cli.errors import DataError
 
 
-def columns_of(data: Any, label: str) -> tuple[list[str] | None, list[pl.Series]]:
-    """The names, if the columns have any, and the columns."""
+class Columns(NamedTuple):
+    names: list[str]  # empty where the data gives none
+    columns: list[pl.Series]
+    n_index: int = 0  # how many, at the front, are a pandas index
+
+
+def columns_of(data: Any, label: str) -> Columns:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):
-        return data.columns, data.get_columns()
+        return Columns(data.columns, data.get_columns())
     if isinstance(data, pl.Series):
-        return [data.name] if data.name else None, [data]
+        return Columns([data.name], [data])
     if hasattr(data, "iloc"):
         return _pandas_columns(data)
     try:
@@ -29,12 +34,13 @@ def columns_of(data: Any, label: str) -> tuple[list[str] | None, list[pl.Series]
         raise DataError(f"{label} is not a path, a frame or an array of real numbers.") from error
     if array.ndim not in (1, 2):
         raise DataError(f"{label} has {array.ndim} dimensions; give rows × series.")
-    return None, [pl.Series(series) for series in np.ascontiguousarray(np.atleast_2d(array.T))]
+    columns = [pl.Series(series) for series in np.ascontiguousarray(np.atleast_2d(array.T))]
+    return Columns([""] * len(columns), columns)
 
 
-def _pandas_columns(data: Any) -> tuple[list[str] | None, list[pl.Series]]:
+def _pandas_columns(data: Any) -> Columns:
     """Without pyarrow, which `polars.from_pandas` needs and pandas does not."""
-    table = data.to_frame(data.name or "") if data.ndim == 1 else data
+    table = data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data
     names = [
         " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table
     ]
@@ -48,9 +54,10 @@ def _pandas_columns(data: Any) -> tuple[list[str] | None, list[pl.Series]]:
         and index.dtype.kind in "iu"
         and np.array_equal(index, range(len(index)))
     ):
-        return names if any(names) else None, columns
+        return Columns(names, columns)
     levels = [_pandas_column(index.get_level_values(i).to_series()) for i in range(index.nlevels)]
-    return ["" if name is None else str(name) for name in index.names] + names, levels + columns
+    titles = ["" if name is None else str(name) for name in index.names]
+    return Columns(titles + names, levels + columns, len(levels))
 
 
 def _pandas_column(column: Any) -> pl.Series:

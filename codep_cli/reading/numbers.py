@@ -7,10 +7,12 @@ import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Bools, Floats
-from codep_cli.reading.cells import CURRENCY, MINUS, POWERS, number_pattern
+from codep_cli.reading.cells import CURRENCY, MINUS, OTHER_DIGITS, POWERS, number_pattern
 from codep_cli.reading.dialect import Dialect
 
 _CELL = pl.col("cell")
+_SLAB = 200_000  # cells at a time, which bounds the copies of their text
+_AS_PLAIN = dict.fromkeys(MINUS + "(", "-") | {mark: f"e{power}" for mark, power in POWERS.items()}
 
 
 class Parsed(NamedTuple):
@@ -23,18 +25,12 @@ class Parsed(NamedTuple):
 
 def parse_numbers(columns: Sequence[pl.Series], dialect: Dialect) -> Parsed:
     shape = (len(columns), len(columns[0]))
-    stack = pl.concat(columns).alias("cell").to_frame().lazy()
-    cells = stack.select(_CELL.fill_null("").str.strip_chars()).collect()
-    looks = cells.lazy().select(
-        gap=_CELL.str.to_lowercase().is_in(sorted(dialect.gaps)),
-        point=_CELL.str.contains(f"^{number_pattern('.')}$"),
-        comma=_CELL.str.contains(f"^{number_pattern(',')}$"),
-        has_point=_CELL.str.contains("[0-9][.][0-9]"),
-        has_comma=_CELL.str.contains(",", literal=True),
-    )
-    gap, point, comma, has_point, has_comma = (
-        look.to_numpy().reshape(shape) for look in looks.collect()
-    )
+    stack = pl.concat(columns).alias("cell").to_frame()
+    slabs = [slice(start, start + _SLAB) for start in range(0, stack.height, _SLAB)]
+    looks = np.empty((5, stack.height), bool)
+    for slab in slabs:
+        looks[:, slab] = _looks(_trimmed(stack[slab]), dialect.gaps).to_numpy().T
+    gap, point, comma, has_point, has_comma = looks.reshape(5, *shape)
     point, comma = point & ~gap, comma & ~gap
     if dialect.decimal_is_given:
         by_comma, open_ = np.full(shape[0], dialect.decimal == ","), np.zeros(shape[0], bool)
@@ -42,11 +38,30 @@ def parse_numbers(columns: Sequence[pl.Series], dialect: Dialect) -> Parsed:
         by_comma, open_ = _decimal_marks(point, comma, has_point, has_comma, dialect)
     fits = np.where(by_comma[:, None], comma, point)
     undecided = fits & open_[:, None] & (has_point | has_comma)
-    values = np.full(shape, np.nan)
+    values = np.full(stack.height, np.nan)
     for mark, chosen in ((".", ~by_comma), (",", by_comma)):
-        if (wanted := fits & ~undecided & chosen[:, None]).any():
-            values[wanted] = _values(cells.filter(pl.Series(wanted.ravel())), mark)
-    return Parsed(values, ~fits & ~gap, undecided)
+        wanted = (fits & ~undecided & chosen[:, None]).ravel()
+        for slab in slabs:
+            if wanted[slab].any():
+                cells = _trimmed(stack[slab].filter(pl.Series(wanted[slab])))
+                values[slab][wanted[slab]] = _values(cells, mark)
+    return Parsed(
+        values.reshape(shape), ~gap & ~undecided & np.isnan(values).reshape(shape), undecided
+    )
+
+
+def _trimmed(cells: pl.DataFrame) -> pl.LazyFrame:
+    return cells.lazy().select(_CELL.fill_null("").str.strip_chars().str.replace_many(OTHER_DIGITS))
+
+
+def _looks(cells: pl.LazyFrame, gaps: frozenset[str]) -> pl.DataFrame:
+    return cells.select(
+        gap=_CELL.str.to_lowercase().is_in(sorted(gaps)),
+        point=_CELL.str.contains(f"^{number_pattern('.')}$"),
+        comma=_CELL.str.contains(f"^{number_pattern(',')}$"),
+        has_point=_CELL.str.contains("[0-9][.][0-9]"),
+        has_comma=_CELL.str.contains(",", literal=True),
+    ).collect()
 
 
 def _decimal_marks(
@@ -69,17 +84,19 @@ def _decimal_marks(
     return lead > 0, np.asarray(silent & open_)
 
 
-def _values(cells: pl.DataFrame, decimal: str) -> Floats:
+def _values(cells: pl.LazyFrame, decimal: str) -> Floats:
     """The values of cells that all match the pattern, rounded once as a plain number is."""
     text = _CELL.str.replace_all("." if decimal == "," else ",", "", literal=True)
-    plain = cells.lazy().select(text.str.replace(",", ".", literal=True)).collect()
-    values = plain.to_series().cast(pl.Float64, strict=False)
-    dressed = values.is_null()
-    bare = _CELL.str.replace_all(rf"{CURRENCY}|kr|[\s'’)]", "").str.replace("[eE]−", "e-")
-    bare = bare.str.replace(f"^[{MINUS}(](.*)$", "-$1").str.replace("^(.*)-$", "-$1")
-    bare = bare.str.replace_many({mark: f"e{power}" for mark, power in POWERS.items()})
-    result = values.to_numpy(writable=True)
-    if dressed.any():
-        undressed = plain.filter(dressed).lazy().select(bare.cast(pl.Float64)).collect()
-        result[dressed.to_numpy()] = undressed.to_series().to_numpy()
-    return result
+    rest = cells.select(text.str.replace(",", ".", literal=True)).collect()
+    values, rows = np.empty(rest.height), np.arange(rest.height)
+    # Each step takes off more, from the cells that still need it.
+    for step in (
+        _CELL,
+        _CELL.str.replace_all(rf"{CURRENCY}|[\s'’)]", ""),
+        _CELL.str.replace_many(_AS_PLAIN).str.replace("^(.+)-$", "-$1"),
+    ):
+        rest = rest.lazy().select(step).collect()
+        numbers = rest.to_series().cast(pl.Float64, strict=False)
+        values[rows] = numbers.to_numpy()
+        rest, rows = rest.filter(numbers.is_null()), rows[numbers.is_null().to_numpy()]
+    return values

@@ -11,7 +11,7 @@ from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.joining import join, only_one_series, series_names
-from codep_cli.reading.layouts import Part, series_in
+from codep_cli.reading.layouts import SERIES_HEADINGS, Part, series_in
 from codep_cli.reading.options import ReadOptions, checked
 from codep_cli.reading.selection import select
 from codep_cli.scheduling.resources import Resources
@@ -57,6 +57,8 @@ def read_inputs(
         first_few([part.frame.label for part in parts], 3),
         _omissions(parts),
     ).noting(unshared)
+    if not values.shape[1]:
+        raise DataError(f"{table.source}: every value is a gap.")
     if labels is None and np.isnan(values[0]).any():
         table = table.take_rows(np.asarray(~np.isnan(values).all(axis=0)))
     return Reading(_chosen(table, parts, options), parts)
@@ -66,7 +68,7 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
     key, in_rows = options.get("series"), options.get("layout") == "rows"
 
     def keeps_text(position: int, name: str) -> bool:
-        return name == key or (position == 0 and in_rows)
+        return name == key or name.casefold() in SERIES_HEADINGS or (position == 0 and in_rows)
 
     frame = open_frame(source, resources, options, keeps_text, unnamed)
     part = series_in(frame, options, resources)
@@ -105,7 +107,7 @@ def _chosen(table: SeriesTable, parts: Sequence[Part], options: ReadOptions) -> 
     if kept != list(range(table.n_series)):
         table = table.take_series(np.array(kept))
     table = table.noting(Omission("column", unusable, "not numbers"))
-    empty = np.isnan(table.values[:, 0])
+    empty = np.asarray(np.isnan(table.values[:, :1]).all(axis=1))
     for series in np.flatnonzero(empty):
         empty[series] = np.isnan(table.values[series]).all()
     if empty.all():

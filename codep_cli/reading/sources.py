@@ -5,11 +5,13 @@ import gzip
 import io
 import mmap
 import os
-import stat
 import sys
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from codep_cli.errors import DataError
@@ -17,7 +19,7 @@ from codep_cli.scheduling.resources import Resources
 
 _BLOCK = 1 << 22
 _GROWTH = 3  # bytes of memory that a byte of input takes at the least, once it is numbers too
-_MOST_EXPANSION, _ANY_EXPANSION_UP_TO = 1000, 1 << 28
+_MOST_EXPANSION, _ANY_EXPANSION_UP_TO = 200, 1 << 27
 
 
 class Content(NamedTuple):
@@ -27,21 +29,29 @@ class Content(NamedTuple):
     def for_polars(self) -> Any:
         return self.path or self.data
 
+    def occurrences(self, character: str, offset: int) -> int:
+        codes, block = np.frombuffer(self.data, np.uint8), 1 << 18
+        starts = range(offset, len(codes), block)
+        return sum(int(np.count_nonzero(codes[at : at + block] == ord(character))) for at in starts)
+
 
 def load(path: str, label: str, resources: Resources) -> Content:
     if path.startswith("s3://"):
-        lines = pl.read_lines(path, glob=False).to_series()
-        return Content(lines.str.join("\n").cast(pl.Binary).item())
-    content = Content(_drain(sys.stdin.buffer, label, resources)) if path == "-" else None
-    if content is None:
-        with open(path, "rb") as file:
-            status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and status.st_size:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                content = Content(mapped, os.path.abspath(path))
-            else:
-                content = Content(_drain(file, label, resources))
+        return Content(_held(_object_blocks(path), label, resources))
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        if path != "-" and os.path.isfile(path) and os.fstat(file.fileno()).st_size:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            real = os.path.realpath(path)  # of /dev/fd/N, which may be a deleted file
+            content = Content(mapped, real) if os.path.exists(real) else Content(mapped[:])
+        else:
+            content = Content(_held(_blocks(file), label, resources))
     return _unpacked(content, label, resources)
+
+
+def _object_blocks(address: str) -> Iterator[bytes]:
+    """Polars finds the credentials and unpacks the object, but hands over only UTF-8 lines."""
+    for batch in pl.scan_lines(address, glob=False).collect_batches():
+        yield batch.write_csv(include_header=False, quote_style="never").encode()
 
 
 def as_utf8(content: Content, label: str, encoding: str | None) -> Content:
@@ -82,14 +92,20 @@ def _unpacked(content: Content, label: str, resources: Resources) -> Content:
     else:
         return content
     try:
-        return Content(_drain(stream, label, resources, most))
+        return Content(_held(_blocks(stream), label, resources, most))
     except damage as error:
         raise DataError(f"{label}: the compressed file is damaged or cut short.") from error
 
 
-def _drain(stream: Any, label: str, resources: Resources, most: float = float("inf")) -> bytes:
+def _blocks(stream: Any) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_BLOCK), b"")
+
+
+def _held(
+    blocks: Iterable[bytes], label: str, resources: Resources, most: float = float("inf")
+) -> bytes:
     held = io.BytesIO()
-    while block := stream.read(_BLOCK):
+    for block in blocks:
         held.write(block)
         resources.require((_GROWTH - 1) * held.tell(), f"Reading just the start of {label}")
         if held.tell() > most:

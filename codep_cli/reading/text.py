@@ -1,20 +1,20 @@
 """Delimited text as a frame. A clean file costs one Polars read; any other is tidied first."""
 
+import codecs
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from codep_cli.errors import DataError
 from codep_cli.messages import warn
-from codep_cli.reading.cells import PLAIN_NUMBER, decimal_shown, kind_of
+from codep_cli.reading.cells import decimal_shown, kind_of
+from codep_cli.reading.columns import KeepsText, Typing, column_types, text_table, typed_table
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
 from codep_cli.reading.frame import Frame, require_room
 from codep_cli.reading.header import Header, find_header
@@ -24,13 +24,12 @@ from codep_cli.reading.sources import Content, as_utf8, decode
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
-KeepsText = Callable[[int, str], bool]  # of a column's position and name
-
 _HEAD_LINES, _HEAD_BYTES, _FEWEST_HEAD_LINES = 100, 1 << 17, 10
 _MOST_HEAD_LINES = 5000
 _LONGEST_LINE = 1 << 26
 _CELLS_TO_TYPE = 3000
-_CODE = re.compile(r"0[0-9]+|[0-9]{16,}")  # digits that a float would not give back
+_TIDYING = 6  # times its size in memory, for a file that is not clean
+_NARROW = 16  # columns, up to which a short line cannot cost much more than its bytes
 
 
 def read_text(
@@ -39,6 +38,8 @@ def read_text(
     content = as_utf8(content, label, options.get("encoding"))
     if b"\n" not in (start := content.data[:_HEAD_BYTES]) and b"\r" in start:
         content = Content(re.sub(rb"\r\n?", b"\n", content.data))
+    if content.data[:2] == b"x^":
+        content = Content(codecs.BOM_UTF8 + content.data[:])  # or Polars takes it for zlib
     skipped, dialect = options.get("skip_rows") or 0, Dialect.of(options)
     head, offsets = _head(content, label, skipped, dialect.gaps)
     separator = dialect.separator or find_separator(head, dialect.gaps)
@@ -63,10 +64,12 @@ def read_text(
         raise DataError(f"{label}: there are no rows.")
     size = len(content.data) - offsets[first]
     height = size * (len(head) - first) // max(1, offsets[-1] - offsets[first])
+    if header.width > _NARROW:
+        height = content.occurrences("\n", offsets[first]) + 1
     require_room(height, header.width, label, resources, besides=size)
 
     names = header.names or [""] * header.width
-    typing = _typing(sample, names, dialect, keeps_text)
+    typing = column_types(sample, names, dialect, keeps_text, height)
     titles = [
         str(skipped + starts[i] + 1)
         for i, row in enumerate(rows[: header.start])
@@ -74,10 +77,10 @@ def read_text(
     ]
     omissions = [Omission("line", titles, "titles, notes or units")] * bool(titles)
     above = skipped + first
-    table = _clean_table(content, above, offsets[first], header, dialect, typing)
+    table = _clean_table(content, above, offsets[first], header, separator, typing)
     lines: Any = range(above + 1, above + 1 + (0 if table is None else table.height))
     if table is None:
-        resources.require(5 * size + 16 * height * header.width, f"Reading {label}")
+        resources.require(_TIDYING * size, f"Reading {label}")
         data = content.data[:]
         if not data.isascii():
             decode(data, label)
@@ -86,9 +89,12 @@ def read_text(
         if not len(body.lines):
             raise DataError(f"{label}: there are no rows.")
         lines, omissions = body.lines, omissions + body.omissions
-        table = _try_table(body.text, body.separator, typing)
+        table = typed_table(Content(body.text), 0, 0, body.separator, typing)
+        if table is None and typing.dates:
+            table = typed_table(Content(body.text), 0, 0, body.separator, typing._replace(dates={}))
         if table is None:
-            table = _table(body.text, body.separator, schema=_all_text(header.width))
+            resources.require(size + 16 * len(lines) * header.width, f"Reading {label}")
+            table = text_table(body.text, body.separator, header.width)
     columns = table.get_columns()
     return Frame(label, names, columns, dialect, lines, bool(header.names), tuple(omissions))
 
@@ -144,75 +150,28 @@ def _decimal(sample: Sequence[Sequence[str]]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _all_text(width: int) -> dict[str, Any]:
-    return dict.fromkeys(map(str, range(width)), pl.String())
-
-
-def _typing(
-    sample: list[list[str]], names: list[str], dialect: Dialect, keeps_text: KeepsText
-) -> dict[str, Any]:
-    """Arguments that have Polars read as floats the columns that start as plain numbers."""
-    schema, marks, floats = _all_text(len(names)), Counter[str](), pl.Float64()
-    decimal = dialect.decimal or ("." if dialect.separator != ";" else None)
-    for position, cells in enumerate(zip(*sample, strict=True) if decimal == "." else ()):
-        others = [cell for cell in cells if not PLAIN_NUMBER.fullmatch(cell.lstrip(" "))]
-        if any(cell.strip().lower() not in dialect.gaps for cell in others):
-            continue
-        if not keeps_text(position, names[position]) and not any(map(_CODE.fullmatch, cells)):
-            schema[str(position)] = floats
-            marks.update(cell for cell in others if cell and cell.lower() != "nan")
-    if not marks:
-        return {"schema": schema}
-    numeric = [name for name, kind in schema.items() if kind is floats]
-    return {"schema": schema, "null_values": dict.fromkeys(numeric, marks.most_common(1)[0][0])}
-
-
 def _clean_table(
-    content: Content,
-    above: int,
-    offset: int,
-    header: Header,
-    dialect: Dialect,
-    typing: dict[str, Any],
+    content: Content, above: int, offset: int, header: Header, separator: str, typing: Typing
 ) -> pl.DataFrame | None:
     """The table, if each line from `offset` on is one whole row of it."""
-    data, separator = content.data, dialect.separator or ","
-    if separator == " " or pl.Float64 not in typing["schema"].values():
+    end = len(content.data) - 2
+    last_line = content.data[content.data.rfind(b"\n", 0, end) + 1 :]
+    if separator == " " or last_line.count(b'"') % 2:  # Polars would read "12 as 1
         return None
-    if data.find(b"#", offset) >= 0 and data.find(b"\n#", max(offset - 1, 0)) >= 0:
-        return None
-    table = _try_table(content.for_polars(), separator, typing, skip_lines=above)
+    table = typed_table(content, above, offset, separator, typing)
     if table is None or table.is_empty():
         return None
     if "date" in header.kinds:
         last = table.to_series(header.kinds.index("date"))[-1]
-        if kind_of(str(last or ""), dialect.gaps) != "date":
+        if last is None or (isinstance(last, str) and kind_of(last, frozenset()) != "date"):
             return None
     # Polars pads a short row, and reads on past the end of a line within quotes.
     may_be_padded = table.to_series(header.width - 1).has_nulls()
-    if may_be_padded and _count(content, offset, separator) != table.height * (header.width - 1):
+    if may_be_padded and content.occurrences(separator, offset) != table.height * (
+        header.width - 1
+    ):
         return None
-    if data.find(b'"', offset) >= 0:
-        texts = [column for column in table if column.dtype == pl.String]
-        if any(text.str.contains('["\n]').any() for text in texts):
+    for position in typing.texts():
+        if table.to_series(position).str.contains('["\n]' + "|^(#|//)" * (position == 0)).any():
             return None
     return table
-
-
-def _count(content: Content, offset: int, character: str) -> int:
-    codes, block = np.frombuffer(content.data, np.uint8), 1 << 20
-    starts = range(offset, len(codes), block)
-    return sum(int(np.count_nonzero(codes[at : at + block] == ord(character))) for at in starts)
-
-
-def _try_table(
-    source: Any, separator: str, typing: dict[str, Any], skip_lines: int = 0
-) -> pl.DataFrame | None:
-    try:
-        return _table(source, separator, skip_lines=skip_lines, **typing)
-    except pl.exceptions.PolarsError:
-        return None
-
-
-def _table(source: Any, separator: str, **arguments: Any) -> pl.DataFrame:
-    return pl.read_csv(source, has_header=False, separator=separator, glob=False, **arguments)

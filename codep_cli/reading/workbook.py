@@ -40,9 +40,10 @@ def sheet_as_text(
         raise DataError(
             f"{label} is not a sound .xlsx workbook. Unpack any other archive."
         ) from error
+    # A fourth decimal shows that 1.234 is no thousand.
     cells = [
         pl.when(pl.lit(words).str.contains(r"^-?(0|[1-9][0-9]*)\.[0-9]*$|^-?0$") & (exact != 0))
-        .then(pl.lit(exact.cast(pl.String)))
+        .then(pl.lit(exact.cast(pl.String).str.replace(r"(\.[0-9]{3})$", "${1}0")))
         .otherwise(pl.lit(words))
         .alias(words.name)
         for words, exact in zip(text, numbers, strict=True)
