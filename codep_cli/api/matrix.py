@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import compress
 from typing import Any, Unpack, cast
 
 import polars as pl
 
 from codep_cli.api.loading import load_series
-from codep_cli.api.pair_output import Sink, put_out, require_memory, side_files
+from codep_cli.api.pair_output import Collected, Sink, fitted, put_out, side_files
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.measures import matrix as cells
 from codep_cli.measures.scorer import Sample, Settings, parse_bins
@@ -64,9 +64,9 @@ def matrix(
         MatrixQuery(measure, transform, bins, min_rows, seed),
         Resources.of(threads, memory),
     )
-    frames: list[pl.DataFrame] = []
-    run_matrix(data, query, layout, cast(ReadOptions, reading), resources, frames.extend)
-    return frames[0] if len(frames) == 1 else pl.concat(frames)
+    collected = Collected(layout)
+    run_matrix(data, query, layout, cast(ReadOptions, reading), resources, collected.sink)
+    return collected.frame()
 
 
 def run_matrix(
@@ -95,17 +95,15 @@ def run_matrix(
         )
     min_rows = query.min_rows or cells.usual_min_rows(table.n_rows)
     with watch.stage("Prepare"):
-        diagnose(table, outliers_matter=not measure.on_ranks)
+        diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
         sample = Sample(table.values)
-        settings = Settings(parse_bins(query.bins, table.n_rows), query.seed, resources.threads)
-        prepared = cache(partial(cells.MeasureMatrix, sample, settings=settings, min_rows=min_rows))
 
         def source_of(measure: Measure) -> PairSource:
             other = MEASURES.get(measure.clusters_on or "")
             return PairSource(
                 table.names,
                 measure.label,
-                lambda rows, columns: prepared(measure).cells(rows, columns),
+                lambda rows, columns: matrices[measure].cells(rows, columns),
                 cells.block_side(measure, table.n_rows),
                 cells.block_bytes(measure, table.n_series, table.n_rows),
                 largest_first=measure.kind != "distance",
@@ -120,9 +118,9 @@ def run_matrix(
         if measure.clusters_on and layout.needs_tree:
             used.append(MEASURES[measure.clusters_on])
         more = sum(cells.preparation_bytes(each, *table.values.shape) for each in used)
-        require_memory(source, layout, resources, more)
-        for each in used:
-            prepared(each)
+        resources = fitted(resources, source, layout, sink, more)
+        settings = Settings(parse_bins(query.bins, table.n_rows), query.seed, resources.threads)
+        matrices = {each: cells.MeasureMatrix(sample, each, settings, min_rows) for each in used}
     flat = list(compress(table.names, ~sample.varied))
     if flat:
         count = counted(len(flat), "series")

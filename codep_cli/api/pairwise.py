@@ -71,17 +71,19 @@ def run_pairwise(
         whole = load_series(sources, query.transform, resources, reading)
     with watch.stage("Score"):
         table, sample = _on_shared_rows(whole)
-        trending = diagnose(table, outliers_matter=not all(each.on_ranks for each in measures))
+        on_ranks = all(measure.on_ranks for measure in measures)
+        trending = diagnose(table, threads=resources.threads, outliers_matter=not on_ranks)
         if trending and query.permutations and not query.allow_levels:
             raise UsageError(
                 "A p-value between trending series says little. Use --transform log-returns or "
                 "diff, or insist with --allow-levels."
             )
         n = table.n_rows
-        size = max(preparation_bytes(each, 2, n) + block_bytes(each, 1, n) for each in measures)
-        resources.require(size * (resources.threads if query.permutations else 1), "This pair")
+        size = max(preparation_bytes(each, 2, n) + block_bytes(each, 2, n) for each in measures)
+        resources.require(size, "This pair")
+        threads = max(1, min(resources.threads, resources.spare() // size))
         settings = Settings(
-            parse_bins(query.bins, whole.n_rows), query.seed, resources.threads, both_ways=False
+            parse_bins(query.bins, whole.n_rows), query.seed, threads, both_ways=False
         )
         values, bins = zip(*score_pair(sample, measures, settings), strict=True)
         for measure, value in zip(measures, values, strict=True):

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from codep_cli.api.pair_output import Sink
     from codep_cli.scheduling.blocks import Progress
 
-_CELLS_PER_WRITE = 1 << 20
+_CELLS_PER_WRITE = 1 << 19
+# What Polars was seen to take: for a cell on its way out, for a column of a square, and for the
+# copies of a square that it makes while it gathers a Parquet row group.
+_BYTES_PER_CELL_WRITTEN = {"csv": 70, "json": 200, "jsonl": 200, "parquet": 70}
+_BYTES_PER_COLUMN, _PARQUET_BYTES_PER_CELL = 8000, 9
 _ROWS_ON_SCREEN = 50
 _RANKED_ROWS_ON_SCREEN = 1000
 _NUMBER_WIDTH, _PADDING = 9, 3
@@ -28,7 +32,7 @@ def deliver_pairs(
     other_targets: Sequence[str | None] = (),
 ) -> None:
     """Check the targets, then run a job that fills a sink and returns its stats."""
-    from codep_cli.api.pair_output import side_files
+    from codep_cli.api.pair_output import Sink, side_files
     from codep_cli.commands.delivery import Delivery
 
     delivery = Delivery(output, inputs, [*side_files(layout), *other_targets])
@@ -42,8 +46,15 @@ def deliver_pairs(
             for start in range(0, max(1, frame.height), rows)
         )
 
+    cells = 4 * layout.top_k if layout.top_k else _CELLS_PER_WRITE
+    sink = Sink(
+        screen.take if delivery.wants_table else write,
+        _PARQUET_BYTES_PER_CELL * (layout.square and delivery.form == "parquet"),
+        _BYTES_PER_COLUMN * layout.square,
+        _BYTES_PER_CELL_WRITTEN[delivery.form] * min(_CELLS_PER_WRITE, cells),
+    )
     with progress_bar("Scoring pairs") as progress:
-        stats = job(screen.take if delivery.wants_table else write, progress)
+        stats = job(sink, progress)
     if delivery.wants_table:
         screen.show()
     delivery.write_stats(stats)

@@ -19,7 +19,7 @@ class Family(Scorer):
 
     bytes_per_cell = 1
     block_work = 4e7
-    longest_side = 192
+    longest_side = 200
 
     def prepare(self) -> None:
         sample = self.sample

@@ -40,7 +40,7 @@ class _Binned(NamedTuple):
 class Family(Scorer):
     bytes_per_cell = 9
     block_work = 2e7
-    longest_side = 128
+    longest_side = 120
 
     def prepare(self) -> None:
         values = self.sample.values

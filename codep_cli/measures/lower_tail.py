@@ -17,7 +17,7 @@ class Family(Scorer):
 
     bytes_per_cell = ORDERING_BYTES_PER_CELL
     block_work = 4e7
-    longest_side = 192
+    longest_side = 200
 
     def prepare(self) -> None:
         self._ordering = ordering_of(self.sample, self.settings.threads)

@@ -48,14 +48,14 @@ def block_side(measure: Measure, n_rows: int) -> int:
 
 
 def preparation_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
-    """What the per-series work holds, and the most that it borrows while it runs."""
-    return (family_of(measure).bytes_per_cell + 2) * n_series * n_rows + 32 * max(n_rows, 1 << 19)
+    """What the per-series work holds."""
+    return family_of(measure).bytes_per_cell * n_series * n_rows
 
 
 def block_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
-    """The most that scoring one block takes."""
+    """The most that one thread takes, to score a block or to sort a batch of series."""
     side = min(n_series, block_side(measure, n_rows))
-    return 100 * side * side + (18 * side + 64) * n_rows
+    return max(100 * side * side + (18 * side + 64) * n_rows, min(24 * n_series * n_rows, 12 << 20))
 
 
 def as_distance(measure: Measure, values: Floats) -> Floats:

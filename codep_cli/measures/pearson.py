@@ -80,7 +80,7 @@ class Correlations:
 class Family(Scorer):
     bytes_per_cell = 9
     block_work = 4e8
-    longest_side = 384
+    longest_side = 360
 
     def prepare(self) -> None:
         self._correlations = Correlations(self.sample, self.sample.values, self.settings.threads)

@@ -86,7 +86,7 @@ class Scorer(ABC):
     bytes_per_cell: ClassVar[int]  # of what it prepares, at its peak, per series and row
     # A block has about this many pairs × rows, which makes it some tens of milliseconds of work.
     block_work: ClassVar[float] = 5e6
-    longest_side: ClassVar[int] = 64
+    longest_side: ClassVar[int] = 60  # near a power of two, a block is slow to mirror
 
     def __init__(self, sample: Sample, measure: Measure, settings: Settings) -> None:
         self.sample, self.measure, self.settings = sample, measure, settings

@@ -1,6 +1,5 @@
 """Put a source's pairs in the layout that was asked for."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from codep_cli.scheduling.blocks import Progress, ignore_progress
 from codep_cli.scheduling.resources import Resources
 
 _TILE_BYTES = 12  # a value and a count
-_WRITING_BYTES = 250 * ROWS_PER_BATCH  # a batch as arrays, as a frame and as text
+_BATCH_BYTES_PER_PAIR = 150  # as arrays on their way into a frame, and in it
 
 
 class Arranged(NamedTuple):
@@ -31,17 +30,23 @@ class Arranged(NamedTuple):
     tree: trees.Tree | None = None
 
 
-def bytes_needed(source: PairSource, layout: Layout, threads: int) -> int:
-    """The most that `arrange` and the writing of its frames hold, a ranking's pairs aside."""
+def bytes_needed(source: PairSource, layout: Layout) -> int:
+    """The most that `arrange` and its frames hold, its threads and a ranking's pairs aside."""
     count = len(source.names)
-    side = min(count, source.side)
-    threads = min(threads, math.ceil(count / side) ** 2)
-    running = threads * source.block_bytes + (2 * threads + 1) * _TILE_BYTES * side**2
     per_cell = 8 if layout.square else _TILE_BYTES if layout.needs_tree else 0
     if layout.needs_tree:
         per_cell += trees.BYTES_PER_CELL + (8 if isinstance(source.distance, PairSource) else 0)
-    strip = 0 if layout.square or layout.ranked else 2 * _TILE_BYTES * side * count
-    return running + per_cell * count**2 + strip + min(_WRITING_BYTES, 250 * count**2)
+    if layout.square:
+        return per_cell * count**2
+    listed = count if layout.against is not None else layout.top_k or count**2
+    whole_strips = not layout.ranked and layout.against is None
+    strips = 2 * _TILE_BYTES * min(count, source.side) * count * whole_strips
+    return per_cell * count**2 + strips + _BATCH_BYTES_PER_PAIR * min(ROWS_PER_BATCH, listed)
+
+
+def bytes_per_thread(source: PairSource) -> int:
+    """A block being scored, and the finished ones that may wait their turn."""
+    return source.block_bytes + 3 * _TILE_BYTES * min(len(source.names), source.side) ** 2
 
 
 def arrange(

@@ -7,7 +7,8 @@ import numpy as np
 from codep_cli.arrays import Floats
 from codep_cli.jit import kernel
 from codep_cli.messages import counted, first_few, note, warn
-from codep_cli.series.standardise import fill_unit
+from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.series.standardise import fill_unit, series_blocks
 from codep_cli.series.table import SeriesTable
 
 TREND = 0.95  # the median lag-1 autocorrelation above which series trend
@@ -15,13 +16,17 @@ DOMINANT_SHARE = 0.25  # of a series' variance, held by one row
 _ROWS_TO_JUDGE_OUTLIERS = 50  # in shorter series, plain noise often has such a row
 
 
-def diagnose(table: SeriesTable, *, outliers_matter: bool = True) -> bool:
+def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = True) -> bool:
     """Tell the user of either shape, and return whether the series trend."""
     persistence, spiky = np.empty(table.n_series), np.empty(table.n_series)
     values = np.require(table.values, np.float64, ["C", "W"])
-    _fill_shapes(values, np.empty(table.n_rows), persistence, spiky)
-    persistence = persistence[~np.isnan(persistence)]
-    median = float(np.median(persistence)) if len(persistence) else 0.0
+
+    def fill(part: slice) -> None:
+        _fill_shapes(values[part], np.empty(table.n_rows), persistence[part], spiky[part])
+
+    run_blocks(fill, series_blocks(values), threads)
+    known = persistence[~np.isnan(persistence)]
+    median = float(np.median(known)) if len(known) else 0.0
     if median > TREND:
         warn(
             f"The series trend (median lag-1 autocorrelation {min(median, 1):.3f}), and unrelated "

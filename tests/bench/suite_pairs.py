@@ -34,10 +34,12 @@ from skfolio.distance import MutualInformation
 result = MutualInformation({}).fit(frame).{}
 """
 
-# Name, our flags, share of gaps, peer, its source, its series, our series.
+# Name, our flags, share of gaps, peer, its source, and its and our series through the API.
 MATRICES = [
     ("pearson", "pearson", 0, "NumPy", NUMPY, SERIES, SERIES),
     ("angular", "angular", 0, "NumPy", ANGULAR, SERIES, SERIES),
+    ("pearson, 5,000 series", "pearson", 0, "NumPy", NUMPY, 5000, 5000),
+    ("angular, 5,000 series", "angular", 0, "NumPy", ANGULAR, 5000, 5000),
     ("pearson, gaps", "pearson", 0.1, "pandas", "result = frame.corr()", 600, SERIES),
     ("spearman, gaps", "spearman", 0.1, "pandas", "result = frame.corr('spearman')", 130, 600),
     ("kendall", "kendall", 0, "pandas", "result = frame.corr('kendall')", 100, 500),
@@ -45,7 +47,7 @@ MATRICES = [
     ("nmi", "nmi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "codependence_"), 40, 600),
     ("nvi", "nvi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "distance_"), 40, 600),
 ]
-# The series with which each peer's script takes about ten seconds, or all that there are.
+# The series with which each peer's script takes several seconds; elsewhere all.
 COMMAND_SERIES = {"spearman, gaps": 400, "kendall": 350, "dcor": 150, "nmi": 120, "nvi": 120}
 
 
@@ -64,7 +66,7 @@ def run(options):
         print_header("A million rows", "Peer", "Peer, s", "Ours, s", "Ratio")
         for case in cases:
             _time_long_pair(*case)
-    if cases := chosen("command", MATRICES):
+    if cases := chosen("command", [case for case in MATRICES if case[5] <= SERIES]):
         print_header(
             "Command", "Series", "Peer", "Peer, s", "Ours, s", "Ratio", "Peer, MB", "Ours, MB"
         )
@@ -86,7 +88,9 @@ def _returns(data):
 
 
 def _frame(returns, gaps, series):
-    values = np.where(np.random.default_rng(1).random(returns.shape) < gaps, np.nan, returns)
+    """Series beyond those that there are repeat them, some rows later."""
+    values = np.hstack([np.roll(returns, lag, axis=0) for lag in range(-(-series // SERIES))])
+    values[np.random.default_rng(1).random(values.shape) < gaps] = np.nan
     return pd.DataFrame(values[:, :series]).add_prefix("s")
 
 
@@ -105,7 +109,7 @@ def _time_api(returns, name, flags, gaps, peer, source, peer_series, our_series)
     measure, _, bins = flags.partition(" --bins ")
     few, many = _frame(returns, gaps, peer_series), _frame(returns, gaps, our_series)
     theirs(few.iloc[:, :3])
-    repeats = 7 if peer == "NumPy" else 2
+    repeats = 5 if peer == "NumPy" else 2
     slow, expected = time_call(lambda: theirs(few), repeats)
     fast, found = time_call(lambda: matrix(many, measure=measure, bins=bins or "auto"), repeats + 1)
     _check(name, found.drop("name"), expected)

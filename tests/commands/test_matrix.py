@@ -13,7 +13,11 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
 from codep_cli import UsageError, matrix
+from codep_cli.api.pair_output import Sink, fitted
 from codep_cli.measures.table import MEASURES
+from codep_cli.pairs.layout import Layout
+from codep_cli.pairs.source import PairSource
+from codep_cli.scheduling.resources import Resources
 
 RETURNS = ("--transform", "log-returns")
 
@@ -169,6 +173,14 @@ def test_a_square_that_cannot_fit_is_refused(codep, noise):
     result = codep("matrix", noise([f"s{i}" for i in range(25_000)], rows=3), "--memory", "4GB")
     assert result.exit_code == 1
     assert "as a square (--top-k" in result.stderr
+
+
+def test_threads_give_way_to_the_memory_limit():
+    source = PairSource(["a", "b"], "score", cells=None, side=2, block_bytes=10**9)
+    plenty = Resources(8, 10**12)
+    tight = Resources(8, plenty.memory - plenty.spare() + 3_500_000_000)
+    threads = [fitted(each, source, Layout(), Sink(list)).threads for each in (plenty, tight)]
+    assert threads == [8, 3]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
