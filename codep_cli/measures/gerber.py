@@ -9,7 +9,9 @@ from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.jit import kernel
 from codep_cli.measures.ranges import range_within
 from codep_cli.measures.scorer import Pairs, Scorer, count_products
+from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.bins import scale_to_one
+from codep_cli.series.standardise import series_blocks
 
 Marks = NDArray[np.int8]
 
@@ -24,8 +26,12 @@ class Family(Scorer):
     def prepare(self) -> None:
         sample = self.sample
         self._marks = np.empty(sample.values.shape, np.int8)
-        for values, present, marks in zip(sample.values, sample.present, self._marks, strict=True):
-            _fill_marks(values, present, self.parameter, marks)
+
+        def fill(part: slice) -> None:
+            for i in range(part.start, part.stop):
+                _fill_marks(sample.values[i], sample.present[i], self.parameter, self._marks[i])
+
+        run_blocks(fill, series_blocks(sample.values), self.settings.threads)
         self._marked = np.count_nonzero(self._marks, axis=1)
 
     def score(self, pairs: Pairs) -> Floats:

@@ -70,10 +70,13 @@ class Correlations:
         again = pairs.only((rho > 1 - NEAR_ONE) | (rho < NEAR_ONE - 1) | doubtful)
         values = rho if name == "pearson" else _from_rho(rho, name)
         if again.wanted.any():
-            left, right = again.listed()
-            apart, along = np.empty((2, len(left)))
-            _half_distances(self._values, left, right, apart, along)
-            values[again.wanted] = _FORMULAS[name](apart, along)
+            differ = self._sample.gaps_differ(pairs)
+            for cells, halves, series in (
+                (again.only(~differ), _halves_of_units, self._units),
+                (again.only(differ), _halves_on_shared_rows, self._values),
+            ):
+                if cells.wanted.any():
+                    values[cells.wanted] = _FORMULAS[name](*halves(series, *cells.listed()))
         return values
 
 
@@ -98,22 +101,37 @@ def _from_rho(rho: Floats, name: str) -> Floats:
 
 
 @kernel
-def _half_distances(values: Floats, left: Ints, right: Ints, apart: Floats, along: Floats) -> None:
-    """‖x − y‖²/4 and ‖x + y‖²/4 of the unit vectors over each pair's shared rows."""
+def _halves_of_units(units: Floats, left: Ints, right: Ints) -> Floats:
+    halves = np.empty((2, len(left)))
+    for pair in range(len(left)):
+        halves[0, pair], halves[1, pair] = _halves(units[left[pair]], units[right[pair]])
+    return halves
+
+
+@kernel
+def _halves_on_shared_rows(values: Floats, left: Ints, right: Ints) -> Floats:
     size = values.shape[1]
+    halves = np.empty((2, len(left)))
     x, y, x_unit, y_unit = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
     for pair in range(len(left)):
-        first, second, n = values[left[pair]], values[right[pair]], 0
+        first, second, n = values[left[pair]], values[right[pair]], np.uint64(0)
         for row in range(size):
             x[n], y[n] = first[row], second[row]
-            n += not (math.isnan(first[row]) | math.isnan(second[row]))
+            n += np.uint64(not (math.isnan(first[row]) | math.isnan(second[row])))
         fill_unit(x[:n], x_unit[:n])
         fill_unit(y[:n], y_unit[:n])
-        minus, plus, x_length, y_length = 0.0, 0.0, 0.0, 0.0
-        for row in range(n):
-            minus += (x_unit[row] - y_unit[row]) ** 2
-            plus += (x_unit[row] + y_unit[row]) ** 2
-            x_length += abs(x_unit[row])
-            y_length += abs(y_unit[row])
-        total = minus + plus if x_length > 0 and y_length > 0 else np.nan
-        apart[pair], along[pair] = minus / total, plus / total
+        halves[0, pair], halves[1, pair] = _halves(x_unit[:n], y_unit[:n])
+    return halves
+
+
+@kernel(fastmath={"reassoc"})
+def _halves(x: Floats, y: Floats) -> tuple[float, float]:
+    """‖x − y‖²/4 and ‖x + y‖²/4 of two unit vectors; NaN if one is all zeros."""
+    minus, plus, x_length, y_length = 0.0, 0.0, 0.0, 0.0
+    for row in range(len(x)):
+        minus += (x[row] - y[row]) ** 2
+        plus += (x[row] + y[row]) ** 2
+        x_length += abs(x[row])
+        y_length += abs(y[row])
+    total = minus + plus if x_length > 0 and y_length > 0 else np.nan
+    return minus / total, plus / total

@@ -15,6 +15,7 @@ from codep_cli.measures.ordering import (
 )
 from codep_cli.measures.pearson import Correlations
 from codep_cli.measures.scorer import Pairs, Scorer
+from codep_cli.series.standardise import average_ranks
 
 
 class Family(Scorer):
@@ -25,10 +26,14 @@ class Family(Scorer):
     longest_side = 200
 
     def prepare(self) -> None:
-        self._ordering = ordering_of(self.sample, self.settings.threads)
-        doubled = np.add(self._ordering.below, self._ordering.through, dtype=np.float64)
-        np.copyto(doubled, np.nan, where=~self.sample.present)
-        self._correlations = Correlations(self.sample, doubled, self.settings.threads)
+        sample, threads = self.sample, self.settings.threads
+        if sample.complete.all():
+            ranks = average_ranks(sample.values, threads)
+        else:
+            self._ordering = ordering_of(sample, threads)
+            ranks = np.add(self._ordering.below, self._ordering.through, dtype=np.float64)  # × 2
+            np.copyto(ranks, np.nan, where=~sample.present)
+        self._correlations = Correlations(sample, ranks, threads)
 
     def score(self, pairs: Pairs) -> Floats:
         differ = self.sample.gaps_differ(pairs)

@@ -22,6 +22,10 @@ AGREEMENT = 1e-9
 # Each peer is source text, so that the same lines run in this process and as a script.
 NUMPY = "import numpy as np\nresult = np.corrcoef(frame.to_numpy(), rowvar=False)"
 ANGULAR = NUMPY + "\nresult = np.sqrt((1 - result) / 2)"
+RANKS = """
+import numpy as np, scipy.stats
+result = np.corrcoef(scipy.stats.rankdata(frame.to_numpy(), axis=0), rowvar=False)
+"""
 DCOR = """
 import dcor, numpy as np
 x = np.ascontiguousarray(frame.to_numpy().T)
@@ -41,14 +45,22 @@ MATRICES = [
     ("pearson, 5,000 series", "pearson", 0, "NumPy", NUMPY, 5000, 5000),
     ("angular, 5,000 series", "angular", 0, "NumPy", ANGULAR, 5000, 5000),
     ("pearson, gaps", "pearson", 0.1, "pandas", "result = frame.corr()", 600, SERIES),
+    ("spearman", "spearman", 0, "SciPy", RANKS, SERIES, SERIES),
     ("spearman, gaps", "spearman", 0.1, "pandas", "result = frame.corr('spearman')", 130, 600),
     ("kendall", "kendall", 0, "pandas", "result = frame.corr('kendall')", 100, 500),
     ("dcor", "dcor", 0, "dcor", DCOR, 50, 400),
     ("nmi", "nmi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "codependence_"), 40, 600),
     ("nvi", "nvi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "distance_"), 40, 600),
 ]
-# The series with which each peer's script takes several seconds; elsewhere all.
-COMMAND_SERIES = {"spearman, gaps": 400, "kendall": 350, "dcor": 150, "nmi": 120, "nvi": 120}
+# The series with which each peer's script takes several seconds, where that differs.
+COMMAND_SERIES = {
+    "pearson, gaps": SERIES,
+    "spearman, gaps": 400,
+    "kendall": 350,
+    "dcor": 150,
+    "nmi": 120,
+    "nvi": 120,
+}
 
 
 def run(options):
@@ -66,13 +78,13 @@ def run(options):
         print_header("A million rows", "Peer", "Peer, s", "Ours, s", "Ratio")
         for case in cases:
             _time_long_pair(*case)
-    if cases := chosen("command", [case for case in MATRICES if case[5] <= SERIES]):
+    if cases := chosen("command", MATRICES):
         print_header(
             "Command", "Series", "Peer", "Peer, s", "Ours, s", "Ratio", "Peer, MB", "Ours, MB"
         )
         for case in cases:
             with tempfile.TemporaryDirectory() as folder:
-                _time_command(returns, Path(folder), *case[:5])
+                _time_command(returns, Path(folder), *case[:6])
 
 
 def _returns(data):
@@ -109,7 +121,7 @@ def _time_api(returns, name, flags, gaps, peer, source, peer_series, our_series)
     measure, _, bins = flags.partition(" --bins ")
     few, many = _frame(returns, gaps, peer_series), _frame(returns, gaps, our_series)
     theirs(few.iloc[:, :3])
-    repeats = 5 if peer == "NumPy" else 2
+    repeats = 5 if peer in ("NumPy", "SciPy") else 2
     slow, expected = time_call(lambda: theirs(few), repeats)
     fast, found = time_call(lambda: matrix(many, measure=measure, bins=bins or "auto"), repeats + 1)
     _check(name, found.drop("name"), expected)
@@ -150,8 +162,8 @@ def _time_long_pair(name, peer, theirs):
     print_row(name, peer, slow, fast, slow / fast)
 
 
-def _time_command(returns, folder, name, flags, gaps, peer, source):
-    series = COMMAND_SERIES.get(name, SERIES)
+def _time_command(returns, folder, name, flags, gaps, peer, source, series):
+    series = COMMAND_SERIES.get(name, series)
     data, ours, theirs = (str(folder / f"{stem}.csv") for stem in ("data", "ours", "theirs"))
     pl.from_pandas(_frame(returns, gaps, series)).write_csv(data)
     script = (

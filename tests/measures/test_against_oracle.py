@@ -86,9 +86,11 @@ def test_rows_outside_a_pair_do_not_count(name):
 
 @pytest.mark.parametrize("name", ["angular", "absolute-angular", "squared-angular"])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_nearly_equal_series_keep_their_digits(name, sign):
+@pytest.mark.parametrize("gaps", [0, 3])
+def test_nearly_equal_series_keep_their_digits(name, sign, gaps):
     x, noise = np.random.default_rng(2).normal(size=(2, 50))
     y = sign * x + 1e-9 * noise
+    y[:gaps] = np.nan
     assert square([x, y], name)[0, 1] == pytest.approx(oracle.measure(name, x, y), rel=1e-6, abs=0)
 
 
