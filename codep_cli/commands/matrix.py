@@ -43,4 +43,4 @@ def matrix(
     query, layout = MatrixQuery(measure, transform, bins, min_rows, seed), shape.settled()
     resources = Resources.of(run.threads, run.memory)
     job = partial(run_matrix, files, query, layout, reading.keywords(), resources)
-    deliver_pairs(job, layout, output, files)
+    deliver_pairs(job, layout, resources, output, files)

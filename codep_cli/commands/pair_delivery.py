@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 
     from codep_cli.api.pair_output import Sink
     from codep_cli.scheduling.blocks import Progress
+    from codep_cli.scheduling.resources import Resources
 
 _CELLS_PER_WRITE = 1 << 19
+_TALL_BATCH = 512  # rows, if memory allows: each batch costs some microseconds a column
 # What Polars was seen to take: for a cell on its way out, for a column of a square, and for the
 # copies of a square that it makes while it gathers a Parquet row group.
 _BYTES_PER_CELL_WRITTEN = {"csv": 70, "json": 200, "jsonl": 200, "parquet": 70}
@@ -27,6 +29,7 @@ _NUMBER_WIDTH, _PADDING = 9, 3
 def deliver_pairs(
     job: Callable[["Sink", "Progress"], dict[str, Any]],
     layout: Layout,
+    resources: "Resources",
     output: OutputFlags,
     inputs: Sequence[str | None],
     other_targets: Sequence[str | None] = (),
@@ -37,21 +40,23 @@ def deliver_pairs(
 
     delivery = Delivery(output, inputs, [*side_files(layout), *other_targets])
     screen = _Screen(layout)
+    cell_bytes = _BYTES_PER_CELL_WRITTEN[delivery.form]
+
+    def batches(frame: "pl.DataFrame") -> Iterable["pl.DataFrame"]:
+        rows = max(1, _CELLS_PER_WRITE // frame.width)
+        if layout.square and delivery.form != "parquet":
+            rows = max(rows, min(_TALL_BATCH, resources.spare() // (2 * cell_bytes * frame.width)))
+        return frame.iter_slices(rows) if frame.height else [frame]
 
     def write(frames: Iterable["pl.DataFrame"]) -> None:
-        delivery.write(
-            frame.slice(start, rows)
-            for frame in frames
-            for rows in [max(1, _CELLS_PER_WRITE // frame.width)]
-            for start in range(0, max(1, frame.height), rows)
-        )
+        delivery.write(batch for frame in frames for batch in batches(frame))
 
     cells = 4 * layout.top_k if layout.top_k else _CELLS_PER_WRITE
     sink = Sink(
         screen.take if delivery.wants_table else write,
         _PARQUET_BYTES_PER_CELL * (layout.square and delivery.form == "parquet"),
         _BYTES_PER_COLUMN * layout.square,
-        _BYTES_PER_CELL_WRITTEN[delivery.form] * min(_CELLS_PER_WRITE, cells),
+        cell_bytes * min(_CELLS_PER_WRITE, cells),
     )
     with progress_bar("Scoring pairs") as progress:
         stats = job(sink, progress)
