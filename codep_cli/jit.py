@@ -35,6 +35,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """
     if function is None:
         return partial(kernel, **options)
+    # Left unset, it would be inherited from whichever caller happened to be compiled first.
+    options.setdefault("fastmath", False)
     folder = _cache_folder(function.__module__)
     # Numba reads this global as it decorates; other code in the process keeps its own setting.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
@@ -53,7 +55,8 @@ def scan_kernel(function: Any = None, /, **options: Any) -> Any:
 
     Counting references to every row view makes threads that share a matrix wait on each other.
     """
-    return kernel(function, _nrt=False, no_cfunc_wrapper=True, **options)
+    decorate = kernel(_nrt=False, no_cfunc_wrapper=True, **options)
+    return decorate(function) if function else decorate
 
 
 class _LoadingClock(Listener):  # type: ignore[misc]

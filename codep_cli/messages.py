@@ -16,6 +16,10 @@ def note(message: str) -> None:
     logger.info("%s", message)
 
 
+def notes_are_shown() -> bool:
+    return logger.isEnabledFor(logging.INFO)
+
+
 def first_few(names: Sequence[str], most: int = 5) -> str:
     """`A, B, C and 7 more`."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

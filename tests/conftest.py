@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 
 from codep_cli.commands.app import app
 
+pytest.register_assert_rewrite("tests.search.cases")
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -19,7 +19,7 @@ app = typer.Typer(
 
 # A module here is a subcommand if it has a function of its own name.
 for name in (module.name for module in pkgutil.iter_modules([os.path.dirname(__file__)])):
-    if name not in ("app", "delivery"):
+    if name != "app" and "delivery" not in name:
         job = getattr(import_module(f"{__package__}.{name}"), name, None)
         if job:
             app.command(no_args_is_help=True)(as_command(job))

@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from codep_cli.cleanup import finally_do
-from codep_cli.messages import logger
+from codep_cli.messages import logger, notes_are_shown
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -42,7 +42,7 @@ def show_messages(*, quiet: bool, verbose: bool) -> Iterator[None]:
 @contextmanager
 def progress_bar(label: str) -> Iterator["Progress"]:
     """A bar with the time left, on a terminal only. It leaves no trace."""
-    if not (sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
+    if not (sys.stderr.isatty() and notes_are_shown()):
         yield lambda share: None
         return
     from rich.progress import Progress as Bar
@@ -55,7 +55,10 @@ def progress_bar(label: str) -> Iterator["Progress"]:
 
 
 def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], caption: str | None = None
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    caption: str | None = None,
+    decimals: int = 3,
 ) -> None:
     """Numbers are rounded and set to the right; None is an empty cell; text is never markup."""
     from rich import box
@@ -74,7 +77,7 @@ def print_table(
             overflow="fold",
         )
     for row in listed:
-        table.add_row(*(Text(_cell(value)) for value in row))
+        table.add_row(*(Text(_cell(value, decimals)) for value in row))
     console = Console()
     if listed:
         console.print(table)
@@ -82,9 +85,9 @@ def print_table(
         console.print(Text(printable(caption), style="dim"))
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, decimals: int) -> str:
     if isinstance(value, float):
-        return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+        return f"{value:.{decimals}f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
     return "" if value is None else printable(str(value))
 
 

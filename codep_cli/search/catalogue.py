@@ -11,11 +11,12 @@ class Entry(NamedTuple):
     two_sided: bool
     lowest: float
     highest: float | None  # None where it depends on the query
+    takes_signs: bool = False
 
 
 MEASURES = {
-    "pearson": Entry("pearson:Pearson", "PEARSON_CORRELATION", True, -1, 1),
-    "spearman": Entry("pearson:Spearman", "SPEARMAN_CORRELATION", True, -1, 1),
+    "pearson": Entry("pearson:Pearson", "PEARSON_CORRELATION", True, -1, 1, takes_signs=True),
+    "spearman": Entry("pearson:Spearman", "SPEARMAN_CORRELATION", True, -1, 1, takes_signs=True),
     "euclidean": Entry("euclidean:Euclidean", "EUCLIDEAN_SIMILARITY", True, 0, 1),
     "manhattan": Entry("manhattan:Manhattan", "MANHATTAN_SIMILARITY", True, 0, 1),
     "multipole": Entry("multipole:Multipole", "MULTIPOLE", False, 0, 1),

@@ -19,7 +19,7 @@ class Census(NamedTuple):
     weights: Floats  # how many results each score stands for
 
     @property
-    def count(self) -> float:
+    def total(self) -> float:
         return float(self.weights.sum())
 
     def threshold_for(self, count: float) -> float:

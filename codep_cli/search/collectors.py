@@ -118,7 +118,7 @@ class FullCollector:
         self._run_ends.append(self._count)
 
     def _merged_runs(self, file: IO[bytes]) -> Iterator[Records]:
-        """Sort a stretch of each run. What precedes the end of every unfinished stretch is final."""
+        """Sort a stretch of each run. All before the first unfinished stretch's end is final."""
         starts, ends = np.array(self._run_ends[:-1]), np.array(self._run_ends[1:])
         stretch = max(1, self._capacity // (2 * len(starts)))
         while (starts < ends).any():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
+from codep_cli.errors import UsageError
 from codep_cli.jit import loading_seconds
 from codep_cli.scheduling.blocks import Progress, ignore_progress, run_blocks
 from codep_cli.search.collectors import SORTING_BYTES, SORTING_KEYS, BestCollector, FullCollector
@@ -29,7 +30,7 @@ _SCOUTING_ROUNDS = 8
 _MOST_SCOUTED = 4_000_000
 
 
-class TooManyResultsError(Exception):
+class OverflowOfResults(Exception):
     def __init__(self, estimate: float) -> None:
         self.estimate = estimate
 
@@ -45,7 +46,7 @@ class Watch:
     max_results: float = math.inf
     time_limit: float = math.inf  # seconds, not counting the loading of kernels
     progress: Progress = ignore_progress
-    on_found: Callable[[Records], None] | None = None  # gets each result once, as it is found
+    on_found: Callable[[Records], object] | None = None  # gets each result once, as it is found
 
 
 class Block(NamedTuple):
@@ -73,7 +74,12 @@ class Search:
             resources.require(each * min(query.top_k, problem.n_candidates), "That --top-k")
             self.results = BestCollector(self._empty, query.top_k)
 
-    def run(self) -> None:
+    def run(self) -> "Search":
+        problem = self.problem
+        if min(problem.query.top_k or 0, problem.n_candidates) > self._watch.max_results:
+            raise UsageError(
+                "--top-k is more than --max-results. Lower the one or raise the other."
+            )
         try:
             for shape in self.problem.shapes:
                 if isinstance(self.results, BestCollector):
@@ -82,6 +88,7 @@ class Search:
                     self._find_all(shape)
         except _StopError:
             self.complete = False
+        return self
 
     def _cut(self, shape: Shape, floor: float = -math.inf) -> Cut:
         tau = self.problem.query.tau
@@ -140,7 +147,9 @@ class Search:
         return reported
 
     def _scouts(self, shape: Shape) -> bool:
-        return shape.size >= _SCOUTED_SIZE and Seen.can_hold(self.problem.measure.n_series, shape.size)
+        return shape.size >= _SCOUTED_SIZE and Seen.can_hold(
+            self.problem.measure.n_series, shape.size
+        )
 
     def _walk(self, shape: Shape, cut: Cut, reported: Seen | None = None) -> None:
         walk = self.problem.walk(shape, cut())
@@ -177,7 +186,9 @@ class Search:
         """Each block takes nodes from all over the list, so that all cost about the same."""
         nodes, frozen, refreezes = walk.roots, cut(), walk.refreezes
         n_series, size = self.problem.measure.n_series, walk.shape.size
-        wanted = max(1, min(int(n_series ** (size - 1) / 2e5), 64 * (size - 2) ** 2 + n_series // 32))
+        wanted = max(
+            1, min(int(n_series ** (size - 1) / 2e5), 64 * (size - 2) ** 2 + n_series // 32)
+        )
         if walk.name == "clusters":
             wanted *= 4
         while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1:
@@ -232,14 +243,14 @@ class Search:
         if self._stopping or self.problem.n_candidates <= limit:
             return
         tau = self.problem.query.tau or 0.0
-        estimates = [self.problem.census(tau).count]
+        estimates = [self.problem.census(tau).total]
         if estimates[0] > limit:
-            estimates += [self.problem.census(tau, seed).count for seed in (1, 2)]
+            estimates += [self.problem.census(tau, seed).total for seed in (1, 2)]
         # Under a time limit the search may well stop before it has that many.
         doomed = min(estimates) > _CLEARLY_OVER * limit and self._watch.time_limit == math.inf
         if doomed or found > limit:
             self._stopping = True
-            raise TooManyResultsError(max(found, float(np.mean(estimates))))
+            raise OverflowOfResults(max(found, float(np.mean(estimates))))
 
     def _check(self) -> None:
         if self._stopping or self._elapsed() > self._watch.time_limit:

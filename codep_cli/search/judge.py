@@ -16,12 +16,13 @@ class Judge:
         self._measure, self._query = measure, query
         self._is_target = np.zeros(0 if targets is None else measure.n_series, bool)
         if targets is not None:
-            self._is_target[targets] = True
+            self._is_target.reshape(-1, 1 + query.signed)[targets] = True
 
     def arranged(self, groups: Ints32, shape: Shape) -> Ints32:
         """The groups as results show them, less any that a target rules out."""
         out = np.empty_like(groups)
-        return out[: _arrange(groups, shape.left, self._is_target, out)]
+        out = out[: _arrange(groups, shape.left, self._is_target, out)]
+        return out ^ (out[:, :1] & 1) if self._query.signed else out
 
     def passing(self, groups: Ints32, shape: Shape, cut: float) -> tuple[Ints32, Floats]:
         """The candidates that are results and reach `cut`, arranged, with their scores."""

@@ -37,16 +37,24 @@ class Problem:
     ) -> None:
         self.measure, self.query, self.targets, self.means = measure, query, targets, means
         self.targeted = targets is not None
-        self.roots = np.arange(measure.n_series, dtype=np.int32) if targets is None else targets
-        self.shapes = query.shapes(measure.n_series, self.targeted)
+        copies = 1 + query.signed
+        self.n_series = measure.n_series // copies
+        # The members that can come first. In a signed query the first is always a plus.
+        self.roots = copies * (
+            np.arange(self.n_series, dtype=np.int32) if targets is None else targets
+        )
+        self.shapes = query.shapes(self.n_series, self.targeted)
         self.judge = Judge(measure, query, targets)
         self.screen = Screen(measure, query, measure.singles)
         self._clusters: tuple[Tree, Screen] | None = None
 
     @property
     def n_candidates(self) -> int:
-        n_targets = len(self.roots) if self.targeted else None
-        return sum(shape.count(self.measure.n_series, n_targets) for shape in self.shapes)
+        n_targets, signs = len(self.roots) if self.targeted else None, 1 + self.query.signed
+        return sum(
+            shape.n_groups(self.n_series, n_targets) * signs ** (shape.size - 1)
+            for shape in self.shapes
+        )
 
     def walk(self, shape: Shape, cut: float) -> Walk:
         """By anchors wherever the measure has that path, unless clusters were asked for."""
@@ -59,7 +67,7 @@ class Problem:
             with self.means.stopwatch.stage(CLUSTERING):
                 tree, extremes = build_tree(self.measure, self.means.seed, self.means.resources)
             self._clusters = tree, Screen(self.measure, self.query, extremes)
-        return ClusterWalk(*self._clusters, shape, self.targets)
+        return ClusterWalk(*self._clusters, shape, self.roots if self.targeted else None)
 
     def census(self, tau: float, seed: int = 0) -> Census:
         """A weighted sample of the results that score `tau` or more."""

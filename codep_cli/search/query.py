@@ -25,6 +25,7 @@ class Query:
     min_size: int = 2
     combine: str = "mean"
     bins: int = 10
+    signed: bool = False
 
     def __post_init__(self) -> None:
         require_at_least("--top-k", self.top_k, 1)
@@ -46,6 +47,8 @@ class Query:
                 f"--min-jump must be from 0 to {high - low:.6g} for {self.measure}; "
                 f"not {self.min_jump:g}."
             )
+        if self.signed and not self.entry.takes_signs:
+            raise UsageError(f"--signed is for pearson and spearman; not {self.measure}.")
         if self.irreducible and self.tau is None:
             raise UsageError("--irreducible needs --tau. With --top-k alone, use --min-jump.")
 

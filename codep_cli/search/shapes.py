@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     def size(self) -> int:
         return self.left + self.right
 
-    def count(self, n_series: int, n_targets: int | None) -> int:
+    def n_groups(self, n_series: int, n_targets: int | None) -> int:
         """How many groups of this shape there are."""
         if n_targets is None:
             sides = comb(n_series, self.left) * comb(max(n_series - self.left, 0), self.right)
@@ -61,7 +61,9 @@ def _parts(shape: Shape) -> list[tuple[Shape, Ints]]:
     return [
         (
             Shape(left, right),
-            np.array([x + y for x in combinations(lefts, left) for y in combinations(rights, right)]),
+            np.array(
+                [x + y for x in combinations(lefts, left) for y in combinations(rights, right)]
+            ),
         )
         for left in range(1, shape.left + 1)
         for right in range(min(1, shape.right), shape.right + 1)

@@ -39,8 +39,17 @@ def save_table(
 
 def save_json(record: dict[str, Any], target: str | Path) -> None:
     with replacing(target) as file:
-        text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False)
-        file.write(text.encode(errors="backslashreplace") + b"\n")
+        file.write(json_bytes(record))
+
+
+def json_bytes(record: dict[str, Any]) -> bytes:
+    text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False, default=_plain)
+    return text.encode(errors="backslashreplace") + b"\n"
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy number or array as Python's own."""
+    return value.tolist()
 
 
 def spreadsheet_safe(text: pl.Series) -> pl.Series:
@@ -52,20 +61,27 @@ def spreadsheet_safe(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text).alias(text.name)
 
 
+def write_more_csv(batch: pl.DataFrame, file: BinaryIO) -> None:
+    """Rows without a header."""
+    safe = batch.clone()
+    for position, dtype in enumerate(batch.dtypes):
+        if dtype in (pl.String, pl.Categorical, pl.Enum):
+            text = batch.to_series(position).cast(pl.String)
+            safe.replace_column(position, spreadsheet_safe(text))
+    # Polars writes to a buffer, so that a closed pipe or a full disk is Python's own error.
+    buffer = io.BytesIO()
+    safe.write_csv(buffer, include_header=False)
+    file.write(buffer.getbuffer())
+
+
 def _write_csv(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     for number, batch in enumerate(batches):
-        # Polars writes to a buffer, so that a closed pipe or a full disk is Python's own error.
-        buffer = io.BytesIO()
         if number == 0:
-            names = spreadsheet_safe(pl.Series(batch.columns)).to_numpy()
-            pl.DataFrame([list(names)], orient="row").write_csv(buffer, include_header=False)
-        safe = batch.clone()
-        for position, dtype in enumerate(batch.dtypes):
-            if dtype in (pl.String, pl.Categorical, pl.Enum):
-                text = batch.to_series(position).cast(pl.String)
-                safe.replace_column(position, spreadsheet_safe(text))
-        safe.write_csv(buffer, include_header=False)
-        file.write(buffer.getbuffer())
+            header = pl.DataFrame(
+                [spreadsheet_safe(pl.Series(batch.columns)).to_list()], orient="row"
+            )
+            file.write(header.write_csv(include_header=False).encode())
+        write_more_csv(batch, file)
 
 
 def _json_lines(batch: pl.DataFrame) -> bytes:

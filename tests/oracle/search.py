@@ -1,6 +1,7 @@
 """The search by its definition: score every group from the series, one at a time."""
 
 from collections import Counter
+from fractions import Fraction
 from functools import cache
 from itertools import combinations
 from math import fsum, log
@@ -24,10 +25,10 @@ def pearson(left, right):
 
 
 def distance_similarity(left, right, power, combine):
-    if combine == "mean":
-        gap = np.mean(left - left[0], axis=0) - np.mean(right - left[0], axis=0)
-    else:
-        gap = left.sum(axis=0) - right.sum(axis=0)
+    def merged(values):
+        return sum(map(Fraction, values)) / (len(values) if combine == "mean" else 1)
+
+    gap = [float(merged(x) - merged(y)) for x, y in zip(left.T, right.T, strict=True)]
     with np.errstate(over="ignore"):
         return 1 / (1 + float(np.sum(np.abs(gap) ** power)) ** (1 / power))
 

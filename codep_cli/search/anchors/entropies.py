@@ -83,7 +83,9 @@ def _new_counter(binned: Binned, joint: Joint) -> Counter:
     rows, ends, by_size = np.empty((3, binned.codes.shape[1]), np.int32)
     partial, counts = np.zeros(_LANES, np.uint8), np.zeros(_LANES, np.uint32)
     allowed = np.full(len(joint.tiles) * _LANES, np.inf)
-    return Counter(new_cells(binned), rows, ends, by_size, partial, counts, np.empty(_LANES), allowed)
+    return Counter(
+        new_cells(binned), rows, ends, by_size, partial, counts, np.empty(_LANES), allowed
+    )
 
 
 @scan_kernel
@@ -181,9 +183,9 @@ def _group_rows(binned: Binned, prefix: Ints32, counter: Counter) -> tuple[float
         ends[cell] = place
         place += cells.sizes[cell]
     for row in range(len(cells.of_row)):
-        cell = np.uint32(cells.of_row[row])
-        counter.rows[np.uint32(ends[cell])] = row
-        ends[cell] += 1
+        own = np.uint32(cells.of_row[row])
+        counter.rows[np.uint32(ends[own])] = row
+        ends[own] += 1
     listed, above = 0, len(cells.of_row)
     while above > 1:
         for cell in range(n_cells):
@@ -245,4 +247,4 @@ def _count_code(
         for lane in range(_LANES):
             counts[lane] += partial[lane]
             any_bits = np.uint32(any_bits | counts[lane])
-    return any_bits
+    return int(any_bits)

@@ -31,7 +31,6 @@ from codep_cli.search.anchors.spaces import Space
 from codep_cli.search.tolerances import SHORTEST_SIDE
 
 
-
 class Geometry(IntEnum):
     """Where the right side's sum must lie. The `reach` says how far from the left side's."""
 
@@ -135,7 +134,11 @@ def extend(
 def _sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Floats32) -> None:
     """Row p + 1 of `sums` adds up the rows of a side's members as far as place p. Row 0 is 0."""
     for place in range(start, len(prefix)):
-        before, row, total = sums[0 if place == n_left else place], pairs[prefix[place]], sums[place + 1]
+        before, row, total = (
+            sums[0 if place == n_left else place],
+            pairs[prefix[place]],
+            sums[place + 1],
+        )
         for d in range(len(total)):
             total[d] = before[d] + row[d]
 
@@ -185,7 +188,13 @@ def _has_cancelled(vectors: Floats, side: Ints32) -> bool:
 
 @scan_kernel(fastmath={"contract"})
 def _mark_leaders(
-    squares: Floats32, g: Floats32, needs: Floats32, floor: float, terms: Terms, k: int, marks: Marks
+    squares: Floats32,
+    g: Floats32,
+    needs: Floats32,
+    floor: float,
+    terms: Terms,
+    k: int,
+    marks: Marks,
 ) -> bool:
     """The first of a side's two first members is the one with the greater pull."""
     quadratic, linear = np.float32(terms.quadratic), np.float32(terms.linear / k)
@@ -236,9 +245,7 @@ def _own_weight(square: float, g: float, terms: Terms) -> float:
 
 
 @scan_kernel
-def _last_to_join(
-    space: Space, left: Ints32, side: Ints32, terms: Terms, k: int, g: Floats
-) -> int:
+def _last_to_join(space: Space, left: Ints32, side: Ints32, terms: Terms, k: int, g: Floats) -> int:
     """The member that joins this side last in its one canonical growth.
 
     The side comes sorted, so every way to reach it rounds alike and picks the same member.

@@ -56,7 +56,7 @@ def _scans(grower: QuadraticGrower, cut: float, n_roots: int) -> float:
     """Roughly how many rows the search would scan, from a trial on a few anchors."""
     n_series, n_left = len(grower.form.needs), grower.form.n_left
     spread = np.linspace(0, n_series - n_left, _TRIAL_ANCHORS, dtype=np.int32)
-    anchors = spread[:, None] + np.arange(n_left, dtype=np.int32)
+    anchors = (spread[:, None] + np.arange(n_left)).astype(np.int32)
     out = np.empty((_TRIAL_ANCHORS * n_series, n_left + 1), np.int32)
     trial = Scan(anchors, np.full(len(anchors), cut), cut, int(Order.ANY), new_marks(n_series), out)
     leaders = grower.extend(trial)[1] / _TRIAL_ANCHORS

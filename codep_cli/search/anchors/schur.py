@@ -49,7 +49,9 @@ class SchurGrower:
     def extend(self, scan: Scan) -> tuple[int, int]:
         size, n_series = self._size, len(self._growth.pairs)
         factor, rows = np.empty((size, size)), np.empty((size, n_series))
-        return _extend(self._growth, self._final, size, scan, factor, rows, np.empty((2, size), np.int32))
+        return _extend(
+            self._growth, self._final, size, scan, factor, rows, np.empty((2, size), np.int32)
+        )
 
 
 @scan_kernel
@@ -70,7 +72,9 @@ def _extend(
         if order == Order.FROM_TARGET and not last:
             children = Diagonal(0.0, 0.0, 0.0)  # the target may be in no good subset, so all pass
         # Pairs rise, and so do the members after a target.
-        rising = width == 1 if order == Order.CANONICAL else order == Order.FROM_TARGET and width > 1
+        rising = (
+            width == 1 if order == Order.CANONICAL else order == Order.FROM_TARGET and width > 1
+        )
         if not _mark(space, prefix, children, prefix[-1] + 1 if rising else 0, factor, rows, marks):
             continue
         for found in range(list_marked(marks)):

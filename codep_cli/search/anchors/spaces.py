@@ -14,6 +14,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.scheduling.resources import Resources
+from codep_cli.search.signs import mirrored_products, with_mirrors
 from codep_cli.search.tolerances import SCAN_ROUNDING
 from codep_cli.series.gram import gram, gram_error
 from codep_cli.series.standardise import series_blocks
@@ -35,8 +36,9 @@ class Space(NamedTuple):
 class Spaces:
     """A reach is the squared length, or squared sine, that a result's combination stays within."""
 
-    def __init__(self, vectors: Floats, resources: Resources) -> None:
-        self.vectors, self._resources = vectors, resources
+    def __init__(self, vectors: Floats, resources: Resources, *, signed: bool = False) -> None:
+        self.vectors = with_mirrors(vectors) if signed else vectors
+        self._series, self._resources, self._signed = vectors, resources, signed
         self.plain = self._space(lambda part: part, flattened=False)
         self._factors: Factors | None = None
         self._flat, self._flat_reach = self.plain, math.inf
@@ -50,8 +52,8 @@ class Spaces:
             return self._flat
         self._flat, self._flat_reach = self.plain, reach
         if self._resources.spare() > 1.5 * self.plain.pairs.nbytes + self.vectors.nbytes:
-            factors = self._factors = self._factors or Factors(self.vectors)
-            kept = _KEPT_VARIANCE * reach * len(self.vectors)
+            factors = self._factors = self._factors or Factors(self._series)
+            kept = _KEPT_VARIANCE * reach * len(self._series)
             if factors.variances.max() > _WORTHWHILE_SHRINK * kept:
                 self._flat = self._space(lambda part: factors.shrunk(part, kept), flattened=True)
                 for flat, plain in zip(*map(_bands, (self._flat, self.plain)), strict=True):
@@ -64,14 +66,15 @@ class Spaces:
         return self.plain if reach > _CLEAR_MARGIN * blur else space
 
     def _space(self, mapped: Callable[[Floats], Floats], *, flattened: bool) -> Space:
-        narrow = np.empty(self.vectors.shape, np.float32)
+        narrow = np.empty(self._series.shape, np.float32)
 
         def fill(part: slice) -> None:
-            narrow[part] = mapped(self.vectors[part])
+            narrow[part] = mapped(self._series[part])
 
-        run_blocks(fill, series_blocks(narrow), self._resources.threads)
+        run_blocks(fill, series_blocks(self._series), self._resources.threads)
         pairs = gram(narrow, np.float32, self._resources.threads)
-        error = gram_error(narrow.shape[1], np.float32) + SCAN_ROUNDING
+        pairs = mirrored_products(pairs) if self._signed else pairs
+        error = gram_error(self.vectors.shape[1], np.float32) + SCAN_ROUNDING
         return Space(pairs, pairs.diagonal().copy(), error, flattened)
 
 
@@ -80,7 +83,7 @@ def _bands(space: Space) -> list[Floats32]:
 
 
 class Factors:
-    """Roughly the leading principal directions. Any orthonormal ones would keep the search exact."""
+    """Roughly the leading principal directions. Any orthonormal ones keep the search exact."""
 
     def __init__(self, vectors: Floats) -> None:
         sample = vectors[:: max(1, len(vectors) // _SAMPLE)]

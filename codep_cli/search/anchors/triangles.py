@@ -61,7 +61,13 @@ class TriangleGrower:
     def extend(self, scan: Scan) -> tuple[int, int]:
         point = np.empty(self._metric.series.shape[1], np.float32)
         scan = scan._replace(cuts=self._distances(scan.cuts))
-        return _extend(self._metric, *self._shape, scan, np.empty((2, len(self._metric.pairs)), np.float32), point)
+        return _extend(
+            self._metric,
+            *self._shape,
+            scan,
+            np.empty((2, len(self._metric.pairs)), np.float32),
+            point,
+        )
 
 
 @scan_kernel(fastmath={"reassoc"})
@@ -69,18 +75,20 @@ def _fill_distances(series: Floats32, start: int, stop: int, pairs: Floats32) ->
     """A band of the lower triangle and its mirror, one series against four at a time."""
     for first in range(0, stop, 4):
         for a in range(max(start, first), stop):
-            totals = (0.0, 0.0, 0.0, 0.0)
+            t0 = t1 = t2 = t3 = 0.0
             for row in range(0, series.shape[1], 8 * _STRETCH):
-                x, ys = series[a, row : row + 8 * _STRETCH], series[first : first + 4, row:]
+                stretch = slice(row, row + 8 * _STRETCH)
+                x, y0, y1 = series[a][stretch], series[first][stretch], series[first + 1][stretch]
+                y2, y3 = series[first + 2][stretch], series[first + 3][stretch]
                 s0 = s1 = s2 = s3 = np.float32(0)
                 for i in range(len(x)):
-                    s0 += abs(x[i] - ys[0, i])
-                    s1 += abs(x[i] - ys[1, i])
-                    s2 += abs(x[i] - ys[2, i])
-                    s3 += abs(x[i] - ys[3, i])
-                totals = (totals[0] + s0, totals[1] + s1, totals[2] + s2, totals[3] + s3)
+                    s0 += abs(x[i] - y0[i])
+                    s1 += abs(x[i] - y1[i])
+                    s2 += abs(x[i] - y2[i])
+                    s3 += abs(x[i] - y3[i])
+                t0, t1, t2, t3 = t0 + float(s0), t1 + float(s1), t2 + float(s2), t3 + float(s3)
             for b in range(first, min(first + 4, a + 1)):
-                pairs[a, b] = pairs[b, a] = totals[b - first]
+                pairs[a, b] = pairs[b, a] = (t0, t1, t2, t3)[b - first]
 
 
 @scan_kernel
@@ -189,7 +197,7 @@ def _is_within(point: Floats32, series: Floats32, limit: float) -> bool:
         for step in range(_STRETCH):
             row = np.uint64(start + step)
             part += abs(point[row] - series[row])
-        distance += part
+        distance += float(part)
         if distance > limit:
             return False
     return True

@@ -26,7 +26,9 @@ class AnchorWalk:
         n_series = self._screen.measure.n_series
         kept = None
         cuts = np.full(taken, cut)
-        part = Shape(self.shape.left, width - self.shape.left) if self.shape.right else Shape(width, 0)
+        part = (
+            Shape(self.shape.left, width - self.shape.left) if self.shape.right else Shape(width, 0)
+        )
         if self._screen.query.constrained and (part.right > 0 or not self.shape.right):
             cuts = self._screen.needed(prefixes, part, cut, whole=True)
             kept = np.flatnonzero(cuts <= self._screen.query.score_range[1])

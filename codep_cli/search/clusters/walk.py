@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from codep_cli.arrays import Ints32
+from codep_cli.arrays import Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.search.clusters.tree import FAN_OUT, Tree
 from codep_cli.search.screen import Screen
@@ -23,6 +23,8 @@ class ClusterWalk:
     def __init__(self, tree: Tree, screen: Screen, shape: Shape, targets: Ints32 | None) -> None:
         self._tree, self._screen, self.shape = tree, screen, shape
         self._n_series = screen.measure.n_series
+        # The tree holds each signed group twice, once with every sign flipped.
+        self._comes_flipped = screen.query.signed and targets is None
         count = 1 if targets is None else len(targets)
         self.roots = np.full((count, shape.size + 1), self._n_series, np.int32)
         self.roots[:, -1] = 0
@@ -54,12 +56,15 @@ class ClusterWalk:
             rows = rows[np.argsort(-upper)]
         opened, groups = np.empty_like(rows), np.empty((len(rows), size), np.int32)
         n_groups = _set_leaves_apart(rows, self._n_series, opened, groups)
-        return Step(len(parents), opened[: len(rows) - n_groups], groups[:n_groups])
+        groups = groups[:n_groups]
+        if self._comes_flipped:
+            groups = groups[groups.min(axis=1) % 2 == 0]
+        return Step(len(parents), opened[: len(rows) - n_groups], groups)
 
 
 @scan_kernel
 def _split(
-    tree: Tree, parents: Ints32, after: Ints32, places: Ints32, out: Ints32, counts: Ints32
+    tree: Tree, parents: Ints32, after: Ints32, places: Ints32, out: Ints32, counts: Ints
 ) -> None:
     """Replace each row's widest cluster by each of its children, in `out[flag]`."""
     size = len(after)

@@ -91,6 +91,6 @@ def _compact(cells: Cells) -> int:
         cell = np.uint32(numbers[key] - 1)
         of_row[row] = cell
         sizes[cell] += 1
-    for cell in range(n_cells):
-        numbers[keys[cell]] = 0
+    for used in range(n_cells):
+        numbers[keys[used]] = 0
     return n_cells

@@ -11,6 +11,7 @@ from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import series_blocks
 
 _CENTRE_SAMPLE = 15
+_HEADROOM = 256  # a power of two, by which terms shrink so that no sum of them overflows
 _FARTHEST = 1e15  # beyond any distance between series scaled to 1, and its square fits a float32
 
 
@@ -49,21 +50,26 @@ def scaled_series(sides: Sides, threads: int) -> Scaled:
 
 
 @scan_kernel
-def difference(sides: Sides, group: Ints32, n_left: int, out: Floats) -> None:
-    """The left side less the right, row by row. Means start from a member, so offsets cancel."""
-    values, n_right = sides.values, len(group) - n_left
-    origin = values[group[0]]
-    for row in range(len(out)):
-        out[row] = 0.0 if sides.means else origin[row]
-    for place in range(1, len(group)):
-        member, sign = values[group[place]], 1.0 if place < n_left else -1.0
-        if sides.means:
-            weight = sign / (n_left if place < n_left else n_right)
-            for row in range(len(out)):
-                out[row] += weight * (member[row] - origin[row])
-        else:
-            for row in range(len(out)):
-                out[row] += sign * member[row]
+def difference(sides: Sides, group: Ints32, n_left: int, scratch: Floats) -> None:
+    """The left side less the right, in the first of the two rows of `scratch`.
+
+    Members are added whole, as often as their weight says, and each sum's rounding error is kept.
+    So a shared offset, or a huge series on both sides, cancels without a trace.
+    """
+    totals, lost, n_right = scratch[0], scratch[1], len(group) - n_left
+    for row in range(len(totals)):
+        totals[row] = lost[row] = 0.0
+    for place in range(len(group)):
+        member, sign = sides.values[group[place]], (1 if place < n_left else -1) / _HEADROOM
+        for _ in range(1 if not sides.means else n_right if place < n_left else n_left):
+            for row in range(len(totals)):
+                before, term = totals[row], sign * member[row]
+                totals[row] = before + term
+                taken = totals[row] - before
+                lost[row] += (before - (totals[row] - taken)) + (term - taken)
+    factor = _HEADROOM / (n_left * n_right if sides.means else 1)
+    for row in range(len(totals)):
+        totals[row] = (totals[row] + lost[row]) * factor
 
 
 @scan_kernel(forceinline=True)

@@ -28,7 +28,7 @@ class Euclidean(Measure):
         self._products = lazy_products(self._scaled.vectors, resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
-        scores, scratch = np.empty(len(groups)), np.empty(self._sides.values.shape[1])
+        scores, scratch = np.empty(len(groups)), np.empty((2, self._sides.values.shape[1]))
         _score(self._products, self._sides, self._scaled.scale, groups, shape.left, scratch, scores)
         return scores
 
@@ -73,7 +73,7 @@ def _score(
             scores[at] = similarity(math.sqrt(square) / scale)
         else:
             difference(sides, groups[at], n_left, scratch)
-            scores[at] = similarity(math.sqrt(dot(scratch, scratch)))
+            scores[at] = similarity(math.sqrt(dot(scratch[0], scratch[0])))
 
 
 @scan_kernel

@@ -25,7 +25,7 @@ class Manhattan(Measure):
         self.pairs, self.own = self._metric.pairs, self._metric.lengths
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
-        scores, scratch = np.empty(len(groups)), np.empty(self._sides.values.shape[1])
+        scores, scratch = np.empty(len(groups)), np.empty((2, self._sides.values.shape[1]))
         _score(self._sides, groups, shape.left, scratch, scores)
         return scores
 
@@ -42,14 +42,19 @@ class Manhattan(Measure):
         return TriangleGrower(self._metric, shape, self._scaled.distances) if cut > 0 else None
 
 
-@scan_kernel(fastmath={"reassoc"})
+@scan_kernel
 def _score(sides: Sides, groups: Ints32, n_left: int, scratch: Floats, scores: Floats) -> None:
     for at in range(len(groups)):
         difference(sides, groups[at], n_left, scratch)
-        distance = 0.0
-        for row in range(len(scratch)):
-            distance += abs(scratch[row])
-        scores[at] = similarity(distance)
+        scores[at] = similarity(_length(scratch[0]))
+
+
+@scan_kernel(fastmath={"reassoc"})
+def _length(gap: Floats) -> float:
+    total = 0.0
+    for row in range(len(gap)):
+        total += abs(gap[row])
+    return total
 
 
 @scan_kernel

@@ -79,15 +79,19 @@ def prepare_measure(
 ) -> Measure:
     """The query's measure, with its pairwise values computed."""
     n_series, n_rows = values.shape
+    copies = 1 + query.signed
     resources.require(
-        4 * n_series**2 + 16 * n_series * n_rows + 16e6 * (2 + resources.threads),
+        (4 * copies**2 + 4 * query.signed) * n_series**2
+        + 16 * copies**2 * n_series * n_rows
+        + 16e6 * (2 + resources.threads),
         f"A search of {n_series:,} series by {n_rows:,} rows",
     )
     measure = measure_class(query)(values, query, resources)
-    np.fill_diagonal(measure.pairs, np.nan)
+    by_series = measure.pairs.reshape(n_series, copies, n_series, copies).transpose(0, 2, 1, 3)
+    by_series[np.arange(n_series), np.arange(n_series)] = np.nan
     if barred:
         for part in spans(n_series, 256):
-            measure.pairs[part][barred(part)] = np.nan
+            np.copyto(by_series[part], np.nan, where=barred(part)[:, :, None, None])
     return measure
 
 

@@ -31,9 +31,9 @@ _LEAST_ANCHORED = 0.01  # below it the cone around an anchor is nearly the whole
 class Pearson(Measure):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)
-        self._spaces = Spaces(units, resources)
+        self._spaces = Spaces(units, resources, signed=query.signed)
         self.pairs, self.own = self._spaces.plain.pairs, self._spaces.plain.squares
-        self._products = lazy_products(units, resources)
+        self._products = lazy_products(self._spaces.vectors, resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores, sums = np.empty(len(groups)), np.empty((2, self._products.vectors.shape[1]))

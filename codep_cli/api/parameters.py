@@ -1,0 +1,147 @@
+"""`parameters.json`: a run's keywords under the Java library's names, and back."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from codep_cli.errors import DataError, UsageError
+from codep_cli.messages import warn
+from codep_cli.reading.frames import is_path
+from codep_cli.search.catalogue import MEASURES, measure_named
+from codep_cli.search.query import Query
+
+FORMAT_VERSION = 1
+
+# Key in the file: the keyword, and what its value may be. The Java library shares the first set.
+_SHARED: dict[str, tuple[str, Any]] = {
+    "tau": ("tau", float | int),
+    "topK": ("top_k", int),
+    "minJump": ("min_jump", float | int),
+    "irreducibility": ("irreducible", bool),
+    "nVectors": ("n_vectors", int),
+    "nDimensions": ("n_dimensions", int),
+    "partition": ("partition", int),
+    "seed": ("seed", int),
+}
+_OWN: dict[str, tuple[str, Any]] = {
+    "minSize": ("min_size", int),
+    "combine": ("combine", str),
+    "bins": ("bins", int),
+    "target": ("target", str | list),
+    "groups": ("groups", str),
+    "positions": ("positions", str),
+    "minDistance": ("min_distance", float | int),
+    "transform": ("transform", str | list),
+    "missing": ("missing", str),
+    "strategy": ("strategy", str),
+    "maxResults": ("max_results", int),
+    "timeLimit": ("time_limit", float | int),
+    "columns": ("columns", str | list),
+    "exclude": ("exclude", str | list),
+    "index": ("index", str),
+    "layout": ("layout", str),
+    "series": ("series", str),
+    "value": ("value", str),
+    "separator": ("separator", str),
+    "decimal": ("decimal", str),
+    "dateFormat": ("date_format", str),
+    "skipRows": ("skip_rows", int),
+    "encoding": ("encoding", str),
+    "sheet": ("sheet", str | int),
+    "header": ("header", bool),
+    "na": ("na", str | list),
+}
+_LEADING = ("inputPath", "simMetricName", "maxPLeft", "maxPRight", "queryType")
+
+
+def parameters_of(
+    sources: Sequence[Any], query: Query, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The record that repeats this run, from any folder. Data held in memory has no path."""
+    paths = [_lasting(source) for source in sources]
+    kind = "TOPK" if query.top_k else "PROGRESSIVE" if options.get("progressive") else "THRESHOLD"
+    leading = (paths[0] if len(paths) == 1 else paths, query.entry.java_name, *query.pattern, kind)
+    stored = {"partition": 0, "seed": 0, **options, "top_k": query.top_k}
+    stored |= {key: _lasting(options.get(key)) for key in ("groups", "positions")}
+    stored["irreducible"] = query.irreducible
+    return {
+        **dict(zip(_LEADING, leading, strict=True)),
+        **{key: stored.get(keyword) for key, (keyword, _) in _SHARED.items()},
+        "codepFormat": FORMAT_VERSION,
+        **{key: stored[word] for key, (word, _) in _OWN.items() if stored.get(word) is not None},
+    }
+
+
+def read_parameters(path: str | os.PathLike[str]) -> tuple[list[str], dict[str, Any]]:
+    """The inputs and keywords in a file of ours, or of the Java library's."""
+    try:
+        record = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not JSON: {error}.") from error
+    if not isinstance(record, dict) or "simMetricName" not in record:
+        raise DataError(f"{path} is not a parameters file: it has no simMetricName.")
+
+    def get(key: str, kind: Any) -> Any:
+        value = record.get(key)
+        items = value if isinstance(value, list) else []
+        fits = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
+        if value is not None and not (fits and all(isinstance(item, str) for item in items)):
+            raise DataError(f"{path}: {key} cannot be {json.dumps(value)[:60]}.")
+        return value
+
+    version = get("codepFormat", int)
+    if version and version > FORMAT_VERSION:
+        raise DataError(f"{path} was written by a newer codep. Upgrade to run it.")
+    keys = _SHARED | _OWN if version else _SHARED
+    options = {keyword: get(key, kind) for key, (keyword, kind) in keys.items()}
+    options["measure"] = measure_named(get("simMetricName", str) or "")
+    sides = [get(key, int) for key in ("maxPLeft", "maxPRight")]
+    if sides != [None, None]:
+        options["pattern"] = [side or 0 for side in sides]
+    kind = (get("queryType", str) or "TOPK").upper()
+    if kind not in ("TOPK", "THRESHOLD", "PROGRESSIVE"):
+        raise DataError(f"{path}: queryType is TOPK, THRESHOLD or PROGRESSIVE; not {kind}.")
+    if kind != "TOPK" and options["tau"] is None:
+        raise DataError(f"{path}: a {kind} query needs a tau.")
+    options["progressive"] = kind == "PROGRESSIVE" or None
+    if get("allowVectorOverlap", bool):
+        raise UsageError(f"{path}: allowVectorOverlap is true, and codep's sides never overlap.")
+    ignored = [
+        key for key in record if key not in (*_LEADING, *keys, "codepFormat", "allowVectorOverlap")
+    ]
+    if not version:
+        ignored += _as_java_means(options, kind)
+    if ignored:
+        warn(f"Ignored in {path}: {', '.join(ignored)}.")
+    inputs = get("inputPath", str | list) or []
+    given = {keyword: value for keyword, value in options.items() if value is not None}
+    return [inputs] if isinstance(inputs, str) else inputs, given
+
+
+def _as_java_means(options: dict[str, Any], kind: str) -> list[str]:
+    """Give the keywords that library's meaning. Returns the keys that this leaves unused."""
+    unused = ["irreducibility"] if kind == "TOPK" and options["irreducible"] else []
+    if kind == "TOPK":
+        options.update(tau=None, irreducible=None)
+    else:
+        options["top_k"] = None
+        if options["measure"] == "total-correlation":
+            options["irreducible"] = True
+    if options["measure"] == "euclidean":
+        options.update(transform=["unit"], combine="sum")
+    if not MEASURES[options["measure"]].two_sided and "pattern" in options:
+        options["pattern"] = sum(options["pattern"])
+    for keyword in ("min_jump", "n_vectors", "n_dimensions"):
+        options[keyword] = options[keyword] or None  # there, 0 turns it off
+    options["seed"] = abs(options["seed"] or 0)
+    return unused
+
+
+def _lasting(source: Any) -> str | None:
+    if not is_path(source):
+        return None
+    return os.path.abspath(source) if os.path.isfile(source) else os.fspath(source)

@@ -1,0 +1,106 @@
+"""What only a real process shows: start-up, terminals, pipes and signals."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import pytest
+
+from tests.search.cases import made_up
+
+CODEP = [sys.executable, "-m", "codep_cli"]
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs terminals and signals")
+
+
+def on_terminal(*arguments):
+    """What a user sees, without the colours."""
+    import pty
+
+    ours, theirs = pty.openpty()
+    command, environment = (
+        [*CODEP, *map(str, arguments)],
+        os.environ | {"COLUMNS": "100", "TERM": "xterm"},
+    )
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        seen = b""
+        try:
+            while chunk := os.read(ours, 65536):
+                seen += chunk
+        except OSError:  # how Linux says that the other end has closed
+            pass
+    os.close(ours)
+    assert process.returncode == 0, seen
+    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", seen.decode())
+
+
+@pytest.mark.parametrize("arguments", [["--version"], ["-h"], ["detect", "--help"]])
+def test_help_imports_no_numerical_library(arguments):
+    command = [sys.executable, "-X", "importtime", *CODEP[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "codep" in done.stdout
+    assert not re.search(r"\| +(numpy|polars|numba)$", done.stderr, re.MULTILINE)
+
+
+def test_a_terminal_gets_a_table_with_names_as_text(tmp_path):
+    names = ["temp[degC]", "[bold]x", "bell\a\x1b]0;title"]
+    pl.DataFrame(dict(zip(names, made_up("near twins", 3, 30, seed=0), strict=True))).write_parquet(
+        tmp_path / "in.parquet"
+    )
+    seen = on_terminal("detect", tmp_path / "in.parquet", "--tau", 0.5)
+    assert re.search(r"temp\[degC\] ~ \[bold\]x +0\.99999", seen)
+    assert r"bell\x07\x1b]0;title" in seen
+    assert "6 results." in seen
+
+
+def test_a_terminal_is_never_refused(fixtures):
+    seen = on_terminal(
+        "detect", fixtures / "prices.csv", "--pattern", "2,4", "--tau", 0.05, "--max-results", 10
+    )
+    assert re.search(r"The best 100 of about [\d,]{9} results", seen)
+
+
+def test_a_closed_pipe_is_silent(fixtures):
+    command = [*CODEP, "detect", fixtures / "prices.csv", "--pattern", "1,3", "--tau", "0.1", "-q"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"lhs,")
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+@pytest.mark.parametrize("form", ["csv", "json", "parquet"])
+def test_a_full_disk_is_one_message(codep, fixtures, form):
+    result = codep("detect", fixtures / "prices.csv", "-q", "-o", "/dev/full", "--format", form)
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert "No space left" in result.stderr
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_writing_leaves_the_earlier_file(fixtures, tmp_path, sign):
+    target = tmp_path / "out.csv"
+    target.write_text("earlier")
+    command = [
+        *CODEP,
+        "detect",
+        fixtures / "prices.csv",
+        "--pattern",
+        "2,4",
+        "--tau",
+        "0.3",
+        "-q",
+        "-o",
+        target,
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while process.poll() is None and len(list(tmp_path.iterdir())) == 1:
+            time.sleep(0.005)
+        process.send_signal(sign)
+        assert (process.stderr.read(), process.wait()) == (b"", 130)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from codep_cli import DataError
+from codep_cli.series.gaps import Preparation, complete_block
+from codep_cli.series.table import SeriesTable
+from codep_cli.series.transforms import parse_transforms
+
+
+def block(gaps, transform=None, **how):
+    """Of four series of squares, 20 rows long, with gaps at these places."""
+    values = (np.arange(20.0) + np.arange(1, 5)[:, None]) ** 2
+    for place in gaps:
+        values[place] = np.nan
+    table = SeriesTable(tuple("abcd"), values, np.arange(20), np.arange(4), "in.csv")
+    return complete_block(table, Preparation(parse_transforms(transform), **how))
+
+
+def test_auto_bridges_five_gaps_but_not_six_and_only_for_a_transform_over_time():
+    gaps = [np.s_[0, 3:8], np.s_[1, 3:9]]
+    kept = block(gaps, "diff")
+    assert kept.names == ("a", "c", "d")
+    assert kept.values[0, 1:9].tolist() == [5, 0, 0, 0, 0, 0, 72, 19]
+    assert [(o.kind, o.names) for o in kept.omissions] == [("filled", ["a"]), ("series", ["b"])]
+    assert block(gaps).names == ("c", "d")
+
+
+def test_auto_drops_a_row_that_most_series_lack():
+    kept = block([np.s_[:3, 5], np.s_[:2, 9]])
+    assert kept.names == ("c", "d")
+    assert 5 not in kept.index
+    assert 9 in kept.index
+
+
+def test_no_return_spans_a_gap():
+    kept = block([(0, 5)], "diff", missing="drop-rows")
+    assert kept.index[3:5].tolist() == [4, 7]
+    assert kept.values[0, 3:5].tolist() == [9, 15]
+
+
+def test_the_other_policies():
+    assert block([np.s_[1, 2:15], (2, 0)], missing="ffill").names == ("a", "b", "d")
+    assert block([np.s_[:2, 5]], "diff", missing="drop-series").names == ("c", "d")
+    with pytest.raises(DataError, match="'b' has a gap at row 7"):
+        block([(1, 7)], missing="error")
+
+
+def test_too_little_left_says_what_the_other_policies_keep():
+    with pytest.raises(
+        DataError, match=r"keeps 1 series.*drop-rows would keep 4 series by 17 rows"
+    ):
+        block([(0, 1), (1, 2), (2, 3)])
+
+
+def test_the_block_is_cut_after_gaps_and_before_whole_series_transforms():
+    kept = block([(0, 0)], ["rank", "diff"], n_vectors=2, n_dimensions=4, partition=2)
+    assert (kept.names, kept.positions.tolist()) == (("b", "c"), [1, 2])
+    assert (kept.index.tolist(), kept.values[0].tolist()) == ([9, 10, 11, 12], [1, 2, 3, 4])
+    with pytest.raises(DataError, match="20 rows make 2 of 8"):
+        block([], n_dimensions=8, partition=2)
