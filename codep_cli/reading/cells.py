@@ -64,6 +64,8 @@ DATE_FORMS = (
     f"{_WEEKDAY}(?P<first>[0-9]{{1,2}})[-/.] ?(?P<middle>[0-9]{{1,2}})[-/.] ?{_ANY_YEAR}{_AT}",
     f"{_WEEKDAY}{_DAY}{_ORDINAL}[-/. ]{{0,2}}(?:de )?{_NAME}[-/, ]{{0,2}}(?:de )?{_ANY_YEAR}{_AT}",
     f"{_WEEKDAY}{_NAME}[-/ ]{{1,2}}{_DAY}{_ORDINAL}[-/, ]{{1,2}}{_ANY_YEAR}{_AT}",
+    f"{_WEEKDAY}{_NAME} {{1,2}}{_DAY} {CLOCK} {_YEAR}",
+    f"{_YEAR}-{_MONTH}-{_DAY}[t ](?P<hour>[0-9]{{2}})",
     f"{_YEAR}[-/ ]{_NAME}(?:[-/ ]{_DAY}{_AT})?",
     f"{_YEAR}(?:[-/年]|-?m){_MONTH}月?",
     f"{_MONTH}[-/]{_YEAR}",
@@ -76,13 +78,14 @@ DATE_FORMS = (
 )
 DATE = "(?i:" + re.sub(r"\?P<\w+>", "?:", "|".join(DATE_FORMS)) + ")"
 
+SUMMARY = "(?i:(?:grand )?totals?|sum|mean|average|median|min|max|count|rows):?"  # a footer's label
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]{2,12})?)?")
 _LONGEST_VALUE = 400  # characters; a float written out in full is shorter
 
 _DATE_WORDS = re.compile(
-    r"(?:.*[ _.])?(?:date|datetime|timestamp)(?:[ _.(].*)?|dates|time|day|month|year|period"
-    r"|datum|data|fecha|jahr|année|año|yyyymm(?:dd)?|дата|日期|日付|날짜"
+    r"(?:.*[ _.])?(?:date|datetime|timestamp)(?:[ _.(].*)?|dates|time|ts|epoch|unix"
+    r"|day|month|year|period|datum|data|fecha|jahr|année|año|yyyymm(?:dd)?|дата|日期|日付|날짜"
 )
 
 

@@ -32,8 +32,11 @@ class Typing(NamedTuple):
 def column_types(
     sample: list[list[str]], names: list[str], dialect: Dialect, keeps_text: KeepsText, height: int
 ) -> Typing:
-    # Beside semicolons, 1.234 may well be a thousand and more.
-    decimal = dialect.decimal or ("." if dialect.separator != ";" else "")
+    # Unless commas part the cells, 1.234 may well be a thousand and more.
+    doubtful = dialect.separator == ";" or (
+        dialect.separator != "," and any("." in cell for row in sample for cell in row)
+    )
+    decimal = dialect.decimal or ("" if doubtful else ".")
     dates: dict[int, pl.Expr] = {}
     floats, marks = [], Counter[str]()
     plain = re.compile(" *" + PLAIN_NUMBER.pattern.replace(r"\.", re.escape(decimal)))

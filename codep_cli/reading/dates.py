@@ -77,20 +77,34 @@ def typed_dates(column: pl.Series) -> Dates:
     return Dates(column.to_numpy())
 
 
-def counted_dates(whole: pl.Series, heading: str) -> Dates | None:
-    """Whole numbers as years, spreadsheet days or Unix time, where size and heading agree."""
-    counts, heading = whole.drop_nulls().to_numpy(), heading.casefold()
-    if not len(counts):
+def counted_dates(counts: pl.Series, heading: str) -> Dates | None:
+    """Numbers as years, spreadsheet days or Unix time, where size and heading agree."""
+    filled, heading, whole = (
+        counts.drop_nulls().to_numpy(),
+        heading.casefold(),
+        counts.dtype.is_integer(),
+    )
+    if not len(filled):
         return None
-    least, most = counts.min(), counts.max()
-    if least >= 1000 and most < 2600 and re.search("year|jahr|année|año|date|period", heading):
-        return _by_pattern(whole.cast(pl.String) + "-01-01", "%Y-%m-%d")
+
+    def since_1970(ticks: pl.Series, unit: str) -> Moments:
+        rounded = ticks.round().cast(pl.Int64).fill_null(np.iinfo(np.int64).min)
+        return rounded.to_numpy().view(f"datetime64[{unit}]")
+
+    least, most = filled.min(), filled.max()
+    if (
+        whole
+        and least >= 1000
+        and most < 2600
+        and re.search("year|jahr|année|año|date|period", heading)
+    ):
+        return _by_pattern(counts.cast(pl.String) + "-01-01", "%Y-%m-%d")
     if least >= 10_000 and most < 80_000 and re.search("date|datum|fecha", heading):
-        return Dates((whole - _DAYS_BEFORE_1970).cast(pl.Date).to_numpy())
+        return Dates(since_1970((counts - _DAYS_BEFORE_1970) * 86_400_000, "ms"))
     for unit, per_second in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
         if least >= 1e8 * per_second and most < 5e9 * per_second and heading != "data":
-            ticks = whole.fill_null(np.iinfo(np.int64).min).to_numpy()
-            return Dates(ticks.view(f"datetime64[{unit}]"), zoned=True)
+            ticks, unit = (counts, unit) if whole else (counts * (1e6 / per_second), "us")
+            return Dates(since_1970(ticks, unit), zoned=True)
     return None
 
 

@@ -195,12 +195,14 @@ class Frame:
         if (
             self.dialect.date_format
             or not heads_dates(name)
-            or not sample.str.contains("^[0-9]+$").all()
+            or not sample.str.contains("^[0-9.]+$").all()
         ):
             return None
         if not np.isnat(parse_dates(sample).moments).any():
             return None
-        return counted_dates(self.text(column).cast(pl.Int64, strict=False), name)
+        text = self.text(column)
+        kind = pl.Float64 if text.str.contains(".", literal=True).any() else pl.Int64
+        return counted_dates(text.cast(kind, strict=False), name)
 
     def day_or_month(self, column: int, dates: Dates) -> str:
         """The message for dates whose order of day and month stays open."""
@@ -225,7 +227,8 @@ class Frame:
                 "date" if kind in (pl.Date, pl.Datetime) else "time" if kind is pl.Time else "text"
             )
         gaps = self.dialect.gaps
-        found = commonest(kind_of(cell, gaps) for cell in _sample(cells))
+        # Each spelling counts once, so that numbers outweigh an unknown mark for their gaps.
+        found = commonest(kind_of(cell, gaps) for cell in set(_sample(cells)))
         if found == "gap":
             text = cells.cast(pl.String)
             filled = text.filter(~text.str.strip_chars().str.to_lowercase().is_in(sorted(gaps)))
@@ -236,7 +239,10 @@ class Frame:
         """Whether numbers such as 20240131, or text that `--date-format` reads, are dates."""
         sample, named = _sample_text(self.columns[column]), heads_dates(self.names[column])
         form = self.dialect.date_format
-        if not form and not any(cell.isdecimal() and len(cell) > 3 for cell in sample):
+        if not form and not any(
+            cell[:4].isdecimal() and len(cell) > 3 and (named or cell.isdecimal())
+            for cell in sample
+        ):
             return False
         if self._counted_dates(column):
             return True

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
 
 Row = Sequence[str]
 _CELLS_TO_JUDGE = 40  # of each row; the rest of a wide row is more of the same
+_DATED_RUN, _UNDATED_RUN = 3, 30  # rows alike that make a table, and not a list of facts about one
 
 
 class Header(NamedTuple):
@@ -21,65 +22,34 @@ class Header(NamedTuple):
 
 
 def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -> Header:
-    """Data starts at the first row that looks like most rows; the header lies right above it."""
-    filled = [i for i, row in enumerate(rows) if any(map(str.strip, row))]
-    plain = [i for i in filled if not is_comment(rows[i][0], gaps)] or filled
-    looks = {i: [kind_of(cell, gaps) for cell in rows[i][:_CELLS_TO_JUDGE]] for i in filled}
-    valued = [i for i in plain if {"number", "date"} & set(looks[i])]
-    valued = valued if 3 * len(valued) >= len(plain) or len(valued) > 2 else plain
-    widths = Counter(len(rows[i]) for i in reversed(valued))
-    width = widths.most_common(1)[0][0]
-    body = [i for i in valued if len(rows[i]) == width]
-    kinds = [commonest(column) for column in zip(*(looks[i] for i in body[-60:]), strict=True)]
-    used_width = max(_last_filled(rows[i]) for i in body)
-    data = [i for i in plain if _is_data(rows[i], looks[i], kinds, used_width)] or body
-    start = data[0]
+    """Data starts at the first row that looks like the table's body; names lie right above it."""
+    head = _Head(rows, gaps)
+    start = head.first_data_row()
     if asked is False:
-        return Header(None, start, width, [], kinds)
-
-    def spans(i: int) -> bool:
-        return len(rows[i]) >= used_width and not _is_flawed_data(rows[i], looks[i], kinds)
-
-    # A line such as `Rows,500` passes for data, but real names follow it.
-    for before, after in pairwise(data[:12]):
-        if _last_filled(rows[before]) >= used_width and not _misfits(looks[before], kinds):
-            break
-        between = [i for i in plain if before < i < after and _last_filled(rows[i]) >= used_width]
-        if any(map(spans, between)) and not any(
-            spans(i) and _last_filled(rows[i]) >= used_width for i in plain if i < data[0]
-        ):
-            start = after
-            break
-    earlier = [i for i in filled if i < start]
-    while (
-        earlier
-        and len(rows[earlier[-1]]) >= used_width
-        and not spans(earlier[-1])
-        and any(map(spans, earlier))
-    ):
-        start = earlier.pop()
-    above = _header_rows(rows, earlier, used_width, gaps)
-    if (
-        above
-        and not asked
-        and len(set(rows[above[0]])) == 1 < width
-        and looks[above[0]][0] == "gap"
-    ):
+        return Header(None, start, head.width, [], head.kinds)
+    start = head.with_flawed_rows(start)
+    above = head.header_rows(start)
+    if above and not asked and head.is_one_gap_mark(above[0]):
         start, above = above[0], []
-    if not above and (asked or _is_header(rows[start], looks[start], kinds, rows[body[-1]])):
+    if not above and (asked or head.holds_names(start)):
         start, above = start + 1, [start]
+    if not above and start - 1 in head.plain and _filled_width(rows[start - 1]) > 1:
+        above = [start - 1]  # too short for its table, which is reported at the first row of data
+    if not above:
+        return Header(None, start, head.width, [], head.kinds)
     # Without dates, a row of empty cells holds its place.
     while (
-        above and "date" not in kinds and start - 1 not in looks and len(rows[start - 1]) == width
+        "date" not in head.kinds
+        and start - 1 not in head.looks
+        and len(rows[start - 1]) == head.width
     ):
         start -= 1
-    if not above:
-        return Header(None, start, width, [], kinds)
-    titles = {i: _titles(rows[i], used_width, width, len(above) == 1) for i in above}
+    titles = {i: head.titles(i, alone=len(above) == 1) for i in above}
     width = max(map(len, titles.values()))
-    padded = {i: row + [""] * (width - len(row)) for i, row in titles.items()}
-    names, used = _names(padded, kinds)
-    return Header(names, start, width, used, kinds)
+    names, used = _names(
+        {i: row + [""] * (width - len(row)) for i, row in titles.items()}, head.kinds
+    )
+    return Header(names, start, width, used, head.kinds)
 
 
 def is_comment(first_cell: str, gaps: frozenset[str]) -> bool:
@@ -87,95 +57,179 @@ def is_comment(first_cell: str, gaps: frozenset[str]) -> bool:
     return cell.startswith(("#", "//")) and cell.lower() not in gaps and not cell.endswith("!")
 
 
-def _last_filled(row: Row) -> int:
+class _Head:
+    """The first rows of a file, with what their cells look like. Rows go by their numbers."""
+
+    def __init__(self, rows: Sequence[Row], gaps: frozenset[str]) -> None:
+        self.rows = rows
+        self.looks = {
+            i: [kind_of(cell, gaps) for cell in row[:_CELLS_TO_JUDGE]]
+            for i, row in enumerate(rows)
+            if any(map(str.strip, row))
+        }
+        self.plain = [i for i in self.looks if not is_comment(rows[i][0], gaps)] or list(self.looks)
+        self.body = self._body()
+        self.width = len(rows[self.body[0]])
+        self.filled_width = max(_filled_width(rows[i]) for i in self.body)
+        columns = zip(*(self.looks[i] for i in self.body), strict=True)
+        self.kinds = [commonest(column) for column in columns]
+
+    def _body(self) -> list[int]:
+        """Rows of data of one width: the first long run of them, or else the commonest."""
+        valued = [i for i in self.plain if {"number", "date"} & set(self.looks[i])]
+        if len(valued) < 3 and 3 * len(valued) < len(self.plain):
+            valued = self.plain
+        for _, alike in groupby(
+            enumerate(valued), lambda at: (at[1] - at[0], len(self.rows[at[1]]))
+        ):
+            run = [i for _, i in alike]
+            dated = sum({"date", "number"} <= set(self.looks[i]) for i in run)
+            if dated >= _DATED_RUN or len(run) >= _UNDATED_RUN:
+                valued = [i for i in valued if len(self.rows[i]) == len(self.rows[run[0]])]
+                return valued if self._runs_on(run[-1]) else [i for i in valued if i <= run[-1]]
+        width = Counter(len(self.rows[i]) for i in reversed(valued)).most_common(1)[0][0]
+        return [i for i in valued if len(self.rows[i]) == width]
+
+    def _runs_on(self, last: int) -> bool:
+        """Whether no words follow that row before more values do."""
+        later = (set(self.looks[i]) - {"gap"} for i in self.plain if i > last)
+        return next(filter(None, later), None) != {"text"}
+
+    def first_data_row(self) -> int:
+        data = [i for i in self.plain if self._is_data(i)] or self.body
+        if any(self._is_full(i) and self._spans(i) for i in self.plain if i < data[0]):
+            return data[0]
+        # A line such as `Rows,500` passes for data, but real names follow it.
+        for before, after in pairwise(data[:12]):
+            if self._is_full(before) and not self._misfits(before):
+                break
+            if any(self._is_full(i) and self._spans(i) for i in self.plain if before < i < after):
+                return after
+        return data[0]
+
+    def with_flawed_rows(self, start: int) -> int:
+        """The start, moved up over rows of data that have no value or a broken date."""
+        earlier = [i for i in self.looks if i < start]
+        while any(map(self._spans, earlier)) and len(self.rows[earlier[-1]]) >= self.filled_width:
+            if self._spans(earlier[-1]):
+                break
+            start = earlier.pop()
+        return start
+
+    def header_rows(self, start: int) -> list[int]:
+        """The block of rows nearest the data that reach across the table."""
+        block: list[int] = []
+        width = self.filled_width
+        for i in reversed([i for i in self.looks if i < start]):
+            row, named = self.rows[i], sum(bool(cell.strip()) for cell in self.rows[i])
+            if block:
+                # In `Prices, daily` the space gives away a sentence.
+                prose = row[-1][:1] == " " != self.rows[block[0]][-1][:1]
+                fits = len(row) >= width and 1 < _filled_width(row) <= max(
+                    self.width, len(self.rows[block[0]])
+                )
+                if (
+                    block[0] != i + 1
+                    or i not in self.plain
+                    or prose
+                    or not fits
+                    or (named < 2 < width)
+                ):
+                    break
+                block.insert(0, i)
+            elif i not in self.plain:
+                # NumPy writes its header as a comment; prose fits the table only by chance.
+                mark = row[0].strip() == "#" and len(row) > width
+                if _filled_width(row) - mark == width and self.plain[0] > i:
+                    return [i]
+            elif len(row) >= width or (
+                (named > 1 or width == 2) and self._lacks_only_row_names(row)
+            ):
+                block.append(i)
+        return block
+
+    def is_one_gap_mark(self, i: int) -> bool:
+        return len(set(self.rows[i])) == 1 < self.width and self.looks[i][0] == "gap"
+
+    def holds_names(self, i: int) -> bool:
+        """Whether the first row holds names, though it looks much like data."""
+        if not {"number", "date"} & set(self.kinds) or self._misfits(i):
+            return True
+        row, last = self.rows[i], self.rows[self.body[-1]]
+        cells = [cell.strip() for cell in row[: _filled_width(row)]]
+        labels = next((at for at, look in enumerate(self.looks[i]) if look == "number"), len(cells))
+        numbers = cells[labels:]
+        if (
+            "date" in self.kinds
+            or not numbers
+            or not all(map(re.compile("[0-9]{1,18}").fullmatch, numbers))
+        ):
+            return False
+        if len(cells) == 1:
+            return cells == ["0"] and "." in last[0]
+        values = list(map(int, numbers))
+        counts = values == list(range(values[0], values[0] + len(values)))
+        if not labels:
+            coded = (
+                any(re.match("0.", cell) for cell in numbers) and len(set(map(len, numbers))) == 1
+            )
+            return (counts and values[0] == 0) or (coded and "." in "".join(last))
+        if not cells[0]:
+            return len(set(numbers)) == len(numbers) and bool(last[0].strip())
+        years = values == sorted(set(values)) and values[0] > 1800 and values[-1] < 2200
+        return len(values) > 1 and (years or (counts and (values[0] == 0 or len(values) > 2)))
+
+    def titles(self, i: int, *, alone: bool) -> list[str]:
+        titles = [" ".join(cell.split()) if "\n" in cell else cell.strip() for cell in self.rows[i]]
+        if titles[0] == "#" and len(titles) > self.width:
+            del titles[0]
+        titles[0] = titles[0].removeprefix("# ")
+        if alone and self._lacks_only_row_names(titles):
+            return ["", *titles]
+        titles = titles[: max(self.width, _filled_width(titles))]
+        return titles + [""] * (self.width - len(titles)) * (len(titles) >= self.filled_width)
+
+    def _lacks_only_row_names(self, titles: Row) -> bool:
+        """R's write.table gives its row names no heading. Unquoted decimal commas look similar."""
+        if len(titles) != self.filled_width - 1:
+            return False
+        labels = [self.rows[i][0].strip() for i in self.body]
+        if self.kinds[0] == "number":
+            return labels == [str(i + 1) for i in range(len(labels))]
+        return not heads_dates(titles[0]) and len(set(labels)) == len(labels)
+
+    def _is_full(self, i: int) -> bool:
+        return _filled_width(self.rows[i]) >= self.filled_width
+
+    def _pairs(self, i: int) -> list[tuple[Kind, Kind]]:
+        return list(zip(self.kinds, self.looks[i], strict=False))
+
+    def _misfits(self, i: int) -> bool:
+        return any(kind != "text" and look not in (kind, "gap") for kind, look in self._pairs(i))
+
+    def _is_data(self, i: int) -> bool:
+        if "date" in self.kinds:
+            return ("date", "date") in self._pairs(i) and len(self.rows[i]) >= min(
+                self.filled_width, 2
+            )
+        found = Counter(look for kind, look in self._pairs(i) if kind == "number")
+        return (
+            found["number"] >= max(1, found["text"]) and 2 * len(self.rows[i]) > self.filled_width
+        )
+
+    def _spans(self, i: int) -> bool:
+        """Whether a row could be names or units: it is wide enough, and is not flawed data."""
+        if len(self.rows[i]) < self.filled_width:
+            return False
+        values = {look for kind, look in self._pairs(i) if kind == "number"}
+        if "date" not in self.kinds:
+            return values != {"gap"}
+        label = "".join(self.rows[i][self.kinds.index("date") :][:1]).strip()
+        return not values <= {"number", "gap"} or bool(re.fullmatch("[^0-9]+", label))
+
+
+def _filled_width(row: Row) -> int:
     return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
-
-
-def _is_data(row: Row, looks: list[Kind], kinds: list[Kind], width: int) -> bool:
-    pairs = list(zip(kinds, looks, strict=False))
-    if ("date", "date") in pairs and len(row) >= min(width, 2):
-        return True
-    found = Counter(look for kind, look in pairs if kind == "number")
-    if "date" in kinds or "number" not in kinds:
-        return False
-    return found["number"] >= max(1, found["text"]) and 2 * len(row) > width
-
-
-def _misfits(looks: list[Kind], kinds: list[Kind]) -> bool:
-    pairs = zip(kinds, looks, strict=False)
-    return any(kind != "text" and look not in (kind, "gap") for kind, look in pairs)
-
-
-def _is_flawed_data(row: Row, looks: list[Kind], kinds: list[Kind]) -> bool:
-    """Whether a row under the names is data with no value or a broken date, and not units."""
-    values = {look for kind, look in zip(kinds, looks, strict=False) if kind == "number"}
-    if "date" not in kinds:
-        return values == {"gap"}
-    date = "".join(row[kinds.index("date") :][:1]).strip()
-    return values <= {"number", "gap"} and not re.match(r"[^0-9]+$", date)
-
-
-def _header_rows(
-    rows: Sequence[Row], above: list[int], width: int, gaps: frozenset[str]
-) -> list[int]:
-    """The block of rows nearest the data that reach across the table."""
-    block: list[int] = []
-    for i in reversed(above):
-        row, comment = rows[i], is_comment(rows[i][0], gaps)
-        named = sum(bool(cell.strip()) for cell in row)
-        reaches = len(row) >= max(width - 1, min(width, 2)) and (named > 1 or width <= 2)
-        if block and (block[0] != i + 1 or comment or width == 1):
-            break
-        if comment:
-            # NumPy writes its header as a comment; a line of prose fits the table only by chance.
-            exact = _last_filled(row) - (row[0].strip() == "#" and len(row) > width) == width
-            others = [j for j in above if j < i and not is_comment(rows[j][0], gaps)]
-            if exact and not others:
-                return [i]
-        elif len(row) >= width and not block and named == 1:
-            block.append(i)  # pandas gives the name of the index a row of its own
-        elif reaches and (not block or (len(row) >= width and any(map(str.strip, row[1:])))):
-            block.insert(0, i)
-        elif block:
-            break
-        elif named > 1:
-            return [i]  # too short for its table, which is reported at the first row of data
-    return block
-
-
-def _is_header(row: Row, looks: list[Kind], kinds: list[Kind], last: Row) -> bool:
-    """Whether the first row holds names, though it looks much like data."""
-    if not {"number", "date"} & set(kinds):
-        return True
-    if _misfits(looks, kinds):
-        return True
-    if "date" in kinds:
-        return False
-    cells = [cell.strip() for cell in row[: _last_filled(row)]]
-    labelled = looks[0] != "number"
-    numbers = cells[labelled:]
-    if not all(cell.isdecimal() and len(cell) < 20 for cell in numbers) or not numbers:
-        return False
-    if len(cells) == 1:
-        return cells == ["0"] and "." in last[0]
-    first = int(numbers[0])
-    counts = numbers == [str(first + i) for i in range(len(numbers))]
-    coded = any(re.match("0.", cell) for cell in numbers) and len(set(map(len, numbers))) == 1
-    coded &= kinds[0] != "text" and "." in "".join(last)
-    if coded or not cells[0]:
-        return len(set(numbers)) == len(numbers) and bool(last[0].strip())
-    return counts and (first == 0 or (labelled and len(numbers) > 2))
-
-
-def _titles(row: Row, used_width: int, width: int, alone: bool) -> list[str]:
-    titles = [" ".join(cell.split()) if "\n" in cell else cell.strip() for cell in row]
-    if titles[0] == "#" and len(titles) > width:
-        del titles[0]
-    titles[0] = titles[0].removeprefix("# ")
-    if alone and len(titles) == used_width - 1:
-        return ["", *titles]  # R's write.table gives its row names no heading
-    titles = titles[: max(width, _last_filled(titles))]
-    return titles + [""] * (width - len(titles)) * (len(titles) >= used_width)
 
 
 def _names(titles: dict[int, list[str]], kinds: list[Kind]) -> tuple[list[str], list[int]]:

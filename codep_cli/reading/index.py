@@ -40,9 +40,9 @@ def is_counter(frame: Frame, column: int) -> bool:
         return False
     counts = frame.numbers_and_flaws([column])[0][0]
     counts = counts[~np.isnan(counts)]
-    if name not in COUNTER_NAMES and (counts % 1).any():
-        return False
     steps = np.diff(counts)
+    if name not in COUNTER_NAMES and ((counts % 1).any() or (column and (steps != 1).any())):
+        return False
     return bool((steps > 0).all() or (steps < 0).all())
 
 
@@ -65,13 +65,23 @@ def find_index(frame: Frame, asked: str | None) -> Index:
             whole = not (filled % 1).any() and abs(filled).max() < 2**53
             return Index((column,), filled.astype(np.int64) if whole else filled)
     text = frame.text(column).fill_null("")
-    looks_dated = re.search("[0-9]" if heads_dates(name) else r"\b(19|20)[0-9]{2}\b", text[0])
-    if kind == "text" and looks_dated:
-        warn(
-            f"{frame.label}: {text[0][:60]!r} in {frame.title(column)} is not read as a date, so "
-            "rows keep the file's order. --date-format gives the spelling."
-        )
+    if asked is None and kind == "text":
+        _doubt_labels(frame, column, text)
     return Index((column,), text.to_numpy())
+
+
+def _doubt_labels(frame: Frame, column: int, labels: pl.Series) -> None:
+    """Dates in a spelling that is not known cannot be sorted, and their order matters."""
+    year = re.search("(?<![0-9])(19|20)[0-9]{2}(?![0-9])", labels[0])
+    if not year or (year.start() == 0 and labels.is_sorted()):
+        return
+    name = frame.names[column]
+    found = f"{frame.about(column, 0)}: {labels[0][:60]!r} is not a date in a known spelling"
+    if heads_dates(name):
+        raise DataError(
+            f"{found}. Give --date-format, or --index {name!r} to keep the file's order."
+        )
+    warn(f"{found}, so rows keep the file's order. --date-format gives the spelling.")
 
 
 def _guess(frame: Frame) -> int | None:

@@ -1,5 +1,6 @@
 """The series in one frame, whether they run down columns, along rows, or through a long table."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few, warn
-from codep_cli.reading.cells import kind_of
+from codep_cli.reading.cells import SUMMARY, kind_of
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index, find_index, is_counter, is_unnamed
@@ -93,7 +94,7 @@ def _layout_shown(frame: Frame) -> str | None:
         )
     titles = [name for name, kind in zip(frame.names, kinds, strict=True) if kind == "number"]
     looks = {kind_of(title, frame.dialect.gaps) for title in titles[:50]}
-    if looks == {"date"}:
+    if looks == {"date"} or all(re.fullmatch("(1[89]|2[01])[0-9]{2}", title) for title in titles):
         warn(f"{frame.label} has dates across the top, so it is read with --layout rows.")
         return "rows"
     if looks == {"number"} or len(titles) > 2 * frame.height:
@@ -209,6 +210,10 @@ def _through_long_table(
     if (nameless := keys.is_null().to_numpy()[rows]).any():
         raise DataError(f"{frame.about(key, int(rows[nameless.argmax()]))}: the name is missing.")
     names = keys.drop_nulls().unique(maintain_order=True)
+    if not all(map(str.isascii, names)):
+        # Spellings that look the same on a screen are one series.
+        keys = keys.str.normalize("NFC").str.replace_all("\u00a0", " ")
+        names = keys.drop_nulls().unique(maintain_order=True)
     series = keys.gather(rows).cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
     if index.labels is None or key in index.columns:
         within = keys.to_frame("key").select(pl.int_range(pl.len()).over("key"))
@@ -271,6 +276,16 @@ def _in_order(part: Part) -> Part:
     labels, values, frame = part.index.labels, part.values, part.frame
     if labels is None or not len(values):
         return part
+    if labels.dtype == object and len(labels) > 1 and re.fullmatch(SUMMARY, labels[-1]):
+        index, footer = (
+            part.index._replace(labels=labels[:-1]),
+            Omission("row", labels[-1:].tolist(), "a summary"),
+        )
+        return _in_order(
+            replace(
+                part, values=values[:, :-1].copy(), index=index, omissions=(*part.omissions, footer)
+            )
+        )
     filled = ~np.isnan(values[0])
     if not filled.all():
         filled = ~np.isnan(values).all(axis=0)

@@ -12,7 +12,7 @@ import polars as pl
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import counted
-from codep_cli.reading.cells import DATE, heads_dates, number_pattern
+from codep_cli.reading.cells import DATE, SUMMARY, heads_dates, number_pattern
 from codep_cli.reading.dialect import Dialect, split_line
 from codep_cli.reading.header import Header
 from codep_cli.series.table import Omission
@@ -42,7 +42,8 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         blank=_LINE.str.contains(rf'^[\s"{mark}\x1a]*$'),
         comment=_LINE.str.contains(r"^\s*(?:#|//)")
         & ~_LINE.str.contains(rf"(?i)^\s*#(?:n/?a|[^{mark}]*!)"),
-        fits=_LINE.str.contains(_row_pattern(header, dialect, mark)),
+        fits=_LINE.str.contains(_row_pattern(header, dialect, mark))
+        & ~(_LINE.str.contains(rf'^\s*"?{SUMMARY}"?\s*{mark}') & (header.kinds[0] == "number")),
         count=_LINE.str.replace_all(_QUOTED, "").str.count_matches(separator, literal=True) + 1,
     )
     blank, comment, fits, count = (look.to_numpy(writable=True) for look in looks.collect())
@@ -88,15 +89,11 @@ def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
         return mark if header.width > 1 else ""
     gaps = "|".join(pl.escape_regex(gap) for gap in sorted(dialect.gaps))
     number = rf"(?:{number_pattern('.')}|{number_pattern(',')}|[-－]?\d[\d．٫]*)"
-    if (
-        header.kinds[0] == "number"
-        and header.width > 1
-        and header.names
-        and (not header.names[0] or heads_dates(header.names[0]))
-    ):
+    if header.kinds[0] == "number" and header.names and heads_dates(header.names[0]):
         return rf'^\s*"?\s*{number}\s*"?\s*(?:{mark}|$)'
     gap = rf'\s*"?(?i:{gaps})"?\s*'
-    no_value = f"^{gap}$" if header.width == 1 else f"^{cell}(?:{mark}{gap})+$"
+    label = gap if header.kinds[0] == "number" else cell
+    no_value = f"^{label}(?:{mark}{gap}){{{min(1, header.width - 1)},}}$"
     return rf'(?:^|{mark})\s*"?\s*{number}\s*"?\s*(?:{mark}|$)|{no_value}'
 
 

@@ -80,7 +80,7 @@ def _decimal_marks(
     whole = (point & ~has_point & ~has_comma).any(axis=1)
     commas, points = (point & has_comma).any(axis=1), (point & has_point).any(axis=1)
     grouped = (commas & whole).any() and dialect.separator != ";"
-    open_ = commas & (not grouped) | points & whole & (dialect.separator == ";")
+    open_ = commas & (not grouped) | points & whole & (dialect.separator not in (",", None))
     return lead > 0, np.asarray(silent & open_)
 
 

@@ -161,10 +161,17 @@ def _clean_table(
     table = typed_table(content, above, offset, separator, typing)
     if table is None or table.is_empty():
         return None
-    if "date" in header.kinds:
-        last = table.to_series(header.kinds.index("date"))[-1]
-        if last is None or (isinstance(last, str) and kind_of(last, frozenset()) != "date"):
-            return None
+    # A heading or a footer may have as many cells as a row, but it has no date or number in front.
+    lead = header.kinds.index("date") if "date" in header.kinds else 0
+    cells, kind = table.to_series(lead), header.kinds[lead]
+    if kind == "date" and cells[-1] is None:
+        return None
+    if (
+        kind in ("date", "number")
+        and cells.dtype == pl.String
+        and (kind_of(cells[-1] or "", frozenset()) != kind or not cells.str.contains("[0-9]").all())
+    ):
+        return None
     # Polars pads a short row, and reads on past the end of a line within quotes.
     may_be_padded = table.to_series(header.width - 1).has_nulls()
     if may_be_padded and content.occurrences(separator, offset) != table.height * (

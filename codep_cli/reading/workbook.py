@@ -1,6 +1,7 @@
 """A sheet of an .xlsx workbook as CSV text, so that one set of rules finds its table."""
 
 import io
+import re
 import zipfile
 import zlib
 from typing import cast
@@ -13,6 +14,7 @@ from codep_cli.messages import first_few, warn
 from codep_cli.reading.sources import Content
 from codep_cli.scheduling.resources import Resources
 
+_ROWS_TO_JUDGE = 200
 _BYTES_PER_CELL = 150  # the sheet is held densely, as cells, as text and as numbers
 _FILLED_CELL = ' r="[A-Z]{1,3}[0-9]+"(?:[^>]*[^/>])?>'
 
@@ -23,7 +25,7 @@ def sheet_as_text(
     data = content.data[:]
     try:
         _require_room(data, label, resources)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_with_errors_as_text(data))
         name = _sheet_name(book, label, sheet)
         # Read as text alone, numbers would lose digits.
         text, numbers = (
@@ -54,12 +56,10 @@ def sheet_as_text(
 def _sheet_name(book: fastexcel.ExcelReader, label: str, asked: str | int | None) -> str:
     names = book.sheet_names
     if asked is None:
-        filled = (name for name in names if book.load_sheet(name, header_row=None).height)
-        chosen = names[0] if len(names) == 1 else next(filled, None)
-        if chosen is None:
-            raise DataError(f"{label}: there are no rows.")
-        if other := next(filled, None) if len(names) > 1 else None:
-            warn(f"{label}: read sheet {chosen!r}, and not {other!r}. --sheet chooses.")
+        tables = [name for name in names if len(names) > 1 and _holds_numbers(book, name)]
+        chosen = (tables or names)[0]
+        if others := tables[1:]:
+            warn(f"{label}: read sheet {chosen!r}, and not {first_few(others)}. --sheet chooses.")
         return chosen
     if str(asked) in names:
         return str(asked)
@@ -71,10 +71,33 @@ def _sheet_name(book: fastexcel.ExcelReader, label: str, asked: str | int | None
     )
 
 
+def _holds_numbers(book: fastexcel.ExcelReader, name: str) -> bool:
+    """Whether a sheet is on show and is more than a cover or a page of notes."""
+    sheet = book.load_sheet(name, header_row=None, n_rows=_ROWS_TO_JUDGE, dtypes="float")
+    return sheet.visible == "visible" and any(column.count() > 1 for column in sheet.to_polars())
+
+
+def _with_errors_as_text(data: bytes) -> bytes:
+    """fastexcel would turn #DIV/0! into a gap, where the same cell in CSV is an error."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = {
+            name: archive.read(name)
+            for name in archive.namelist()
+            if name.endswith((".xml", ".rels"))
+        }
+    if not any(b' t="e"' in xml for xml in parts.values()):
+        return data
+    mended = io.BytesIO()
+    with zipfile.ZipFile(mended, "w") as archive:
+        for name, xml in parts.items():
+            archive.writestr(name, re.sub(rb'(<c [^<>]*)t="e"', rb'\1t="str"', xml))
+    return mended.getvalue()
+
+
 def _require_room(data: bytes, label: str, resources: Resources) -> None:
     """A small file can unpack hugely, and one far-off cell makes a sheet span billions."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+        parts = archive.infolist()
         resources.require(3 * sum(part.file_size for part in parts), f"Reading {label}")
         for part in parts:
             if "worksheets/" in part.filename:

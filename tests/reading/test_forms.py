@@ -67,7 +67,14 @@ DATE_SPELLINGS = [
     *("%b %d %Y", "%B %d, %Y", "%a, %d %b %Y", "%A, %B %d, %Y", "%Y-%b-%d", "%Y年%m月%d日"),
     *("%Y-%m-%d 00:00", "%Y-%m-%d 00:00:00", "%Y-%m-%dT00:00:00.000", "%Y-%m-%dT00:00:00Z"),
     *("%Y-%m-%d 00:00:00-05:00", "%Y-%m-%dT00:00:00+0900", "%Y-%m-%d 00:00:00 UTC"),
-    *("%m/%d/%Y 12:00:00 AM", "%d/%m/%Y 0:00", "%Y%m%d 000000", "%Y%m%d0000"),
+    *(
+        "%m/%d/%Y 12:00:00 AM",
+        "%d/%m/%Y 0:00",
+        "%Y%m%d 000000",
+        "%Y%m%d0000",
+        "%a %b %d 00:00:00 %Y",
+        "%Y-%m-%dT00",
+    ),
 ]
 GAP_MARKS = ["NA", "N/A", "n/a", "#N/A", ".", "-", "--", "NaN", "nan", "null", "NULL", "None", " "]
 
@@ -132,6 +139,7 @@ SILENT_FORMS = {
     "gzip of a messy file": gzip.compress(table(";", grouped(".", ",")).encode("utf-16")),
     "zstd": zstd(table().encode()),
     "long": long_table([0, 1, 2]),
+    "long with unseen spaces": long_table([0, 1, 2]).replace("oil", "oil\u00a0", 1),
     "long by name": long_table([1, 0, 2]),
     "long by value": long_table([2, 1, 0]),
     **{f"gaps as {mark!r}": table(gap=mark) for mark in GAP_MARKS},
@@ -145,6 +153,8 @@ SILENT_FORMS = {
 TOLD_FORMS = {
     "title": ("Commodity prices\n" + table(), ["1"]),
     "titles with commas": ("Prices, daily, in USD\nAs of: 2024-01-16\n\n" + table(), ["1", "2"]),
+    "wider title": ("TOA5,a,b,c,d,e,f\n" + table(), ["1"]),
+    "longer second table": (table() + "\nk,v\n" + "x,1\n" * 50, [str(n) for n in range(9, 60)]),
     "padded title": ("Prices,,,\n,,,\n" + table(), ["1"]),
     "title over semicolons": ("Preise, täglich\n" + table(";", grouped("", ",")), ["1"]),
     "title with a quote": ('Pipes of 5" and more\n' + table(), ["1"]),
@@ -158,6 +168,7 @@ TOLD_FORMS = {
     "numbers about the series": (with_line(1, "Multiplier,1,1,100"), ["2"]),
     "groups above": (",Metal,Other,\n" + table(), ["1"]),
     "one field above": ("Price,Close,Close,Close\n" + table(), ["1"]),
+    "heading within": (with_line(3, "New year,,,"), ["4"]),
     "header again": (with_line(4, "Date,gold,oil,wheat"), ["5"]),
     "footer": (table() + "Source: the exchange, 2024\n", ["8"]),
     "padded footer": (table() + ",,,\nSource: the exchange,,,\n", ["9"]),

@@ -124,7 +124,7 @@ SHEET = {"B2": ["Prices"], "B4": ["Date", "*", "NA"], "B9": ["Source: us"]} | {
 
 
 def test_a_workbook_is_read_by_the_rules_of_text_with_every_digit(read, caplog):
-    found = read(workbook(empty={}, prices=SHEET))
+    found = read(workbook(empty={}, cover={"A1": ["Made in", 2024]}, prices=SHEET))
     assert_is_the_table(found)
     assert [omission.names for omission in found.omissions] == [["2"], ["9"]]
     assert not caplog.messages
@@ -139,6 +139,17 @@ def test_sheets(read, caplog):
     assert "--sheet" in caplog.text
     with pytest.raises(UsageError, match="Did you mean 'prices'"):
         read(book, sheet="price")
+
+
+def test_an_error_cell_is_a_bad_cell_as_in_text(read):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["a", 1, 2, 3, 4])
+        sheet.write_formula("A3", "=NA()", value="#N/A")
+        sheet.write_formula("A4", "=1/0", value="#DIV/0!")
+    with pytest.raises(DataError, match="line 4, column 'a': '#DIV/0!' is not a number"):
+        read(file.getvalue())
 
 
 def test_a_workbook_mixes_its_numbers_with_text_in_another_spelling(read):
