@@ -37,6 +37,7 @@ _COUNTED_FOR_PREVIEW = 2_000_000  # past this many results, a preview estimates 
 
 
 class DetectOptions(QueryOptions, ReadOptions, total=False):
+    signed: bool | None
     transform: str | Sequence[str] | None
     missing: str | None
     n_vectors: int | None

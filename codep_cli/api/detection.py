@@ -26,7 +26,9 @@ class Framer:
 
     def __init__(self, problem: Problem, table: SeriesTable) -> None:
         self._problem = problem
-        self._frames = ResultFrames(table.names, table.positions, problem.query.pattern)
+        self._frames = ResultFrames(
+            table.names, table.positions, problem.query.pattern, signed=problem.query.signed
+        )
         self.row_bytes = problem.query.pattern.size * (24 + max(map(len, table.names)))
 
     def __call__(self, records: Records, layout: Layout) -> pl.DataFrame:

@@ -26,6 +26,7 @@ _SHARED: dict[str, tuple[str, Any]] = {
     "seed": ("seed", int),
 }
 _OWN: dict[str, tuple[str, Any]] = {
+    "signed": ("signed", bool),
     "minSize": ("min_size", int),
     "combine": ("combine", str),
     "bins": ("bins", int),

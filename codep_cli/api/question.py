@@ -107,4 +107,4 @@ class Question:
         return Barring(groups, directions, self.min_distance or 0.0)
 
 
-_AS_GIVEN = {"tau", "min_jump", "irreducible", "min_size", "bins"}
+_AS_GIVEN = {"tau", "min_jump", "irreducible", "min_size", "bins", "signed"}

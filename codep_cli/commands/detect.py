@@ -72,6 +72,10 @@ def detect(
     ] = None,
     *,
     query: QueryFlags,
+    signed: Annotated[
+        bool | None,
+        flag("Query", None, "Members may enter with a minus sign: A ~ B - C.", None, "--signed"),
+    ] = None,
     block: BlockFlags,
     search: SearchFlags,
     reading: ReadFlags,
@@ -87,7 +91,8 @@ def detect(
     from codep_cli.api.refusal import TooManyResultsError
     from codep_cli.commands.detect_delivery import run_and_deliver
 
-    options = asdict(query) | asdict(block) | asdict(search) | dict(reading.keywords())
+    options = asdict(query) | {"signed": signed} | asdict(block) | asdict(search)
+    options |= dict(reading.keywords())
     job = Job(files or [], options | {"threads": run.threads, "memory": run.memory})
     try:
         detection = run_and_deliver(job, output, destination.output_dir)

@@ -3,7 +3,7 @@
 from collections import Counter
 from fractions import Fraction
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from math import fsum, log
 
 import numpy as np
@@ -94,6 +94,13 @@ def all_groups(count, pattern, targets):
     return groups
 
 
+def with_signs(lhs, rhs):
+    """Every way to sign a group whose first member is a plus: 2i is series i, 2i + 1 its minus."""
+    for minuses in product([0], *[(0, 1)] * (len(lhs + rhs) - 1)):
+        members = tuple(2 * i + minus for i, minus in zip(lhs + rhs, minuses, strict=True))
+        yield members[: len(lhs)], members[len(lhs) :]
+
+
 def sub_combinations(lhs, rhs):
     if rhs:
         parts = [(x, y) for x in subsets(lhs) for y in subsets(rhs)]
@@ -113,18 +120,25 @@ def brute_force(
     min_size=2,
     targets=(),
     barred=lambda a, b: False,
+    signed=False,
     **settings,
 ):
     """Rows of (lhs, rhs, score, jump), in the order of results. `series` has a series per row."""
+    groups = [
+        (lhs, rhs)
+        for lhs, rhs in all_groups(len(series), pattern, targets)
+        if not any(barred(a, b) for a, b in combinations(lhs + rhs, 2))
+    ]
+    if signed:
+        groups = [way for group in groups for way in with_signs(*group)]
+        series = np.array([sign * values for values in series for sign in (1, -1)])
     score = scorer(series, measure, **settings)
     rows = []
-    for lhs, rhs in all_groups(len(series), pattern, targets):
+    for lhs, rhs in groups:
         members, value = lhs + rhs, score(lhs, rhs)
         if value is None or len(members) < min_size:
             continue
         if tau is not None and round(value, 12) < round(tau, 12):
-            continue
-        if any(barred(a, b) for a, b in combinations(members, 2)):
             continue
         parts = [score(*part) for part in sub_combinations(lhs, rhs)]
         best = max((part for part in parts if part is not None), default=None)

@@ -52,7 +52,15 @@ def tables(draw, most=9, rescaled=True):
 def rows_found(series, **options):
     results = detect(series.T, **options).results
     columns = results.select("LHS", "RHS", "similarity", "jump").iter_rows()
-    return [(tuple(lhs), tuple(rhs), score, jump) for lhs, rhs, score, jump in columns]
+    rows = [(tuple(lhs), tuple(rhs), score, jump) for lhs, rhs, score, jump in columns]
+    return list(map(_encoded, rows, results["signs"])) if options.get("signed") else rows
+
+
+def _encoded(row, signs):
+    """As brute force gives a signed result."""
+    lhs, rhs, *figures = row
+    members = tuple(2 * i + {1: 0, -1: 1}[sign] for i, sign in zip(lhs + rhs, signs, strict=True))
+    return members[: len(lhs)], members[len(lhs) :], *figures
 
 
 def assert_exact(series, pattern, strategies=("anchors", "clusters"), oracle=None, **query):
