@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from codep_cli.reading.cells import PLAIN_NUMBER
-from codep_cli.reading.dates import iso_reader
+from codep_cli.reading.dates import has_full_years, iso_reader
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.sources import Content
 
@@ -22,6 +22,7 @@ class Typing(NamedTuple):
     width: int
     floats: list[int]
     decimal: str
+    gaps: frozenset[str]
     gap_mark: str | None  # Polars takes one for a column; any other makes the read fail
     dates: dict[int, pl.Expr]
 
@@ -51,7 +52,12 @@ def column_types(
             reader = iso_reader(cells[0], pl.col(str(position)))
             dates |= {} if reader is None else {position: reader.alias(str(position))}
     return Typing(
-        len(names), floats, decimal, max(marks, key=marks.__getitem__, default=None), dates
+        len(names),
+        floats,
+        decimal,
+        dialect.gaps,
+        max(marks, key=marks.__getitem__, default=None),
+        dates,
     )
 
 
@@ -73,7 +79,13 @@ def typed_table(
     )
     try:
         table = (scan.with_columns(typing.dates.values()) if typing.dates else scan).collect()
-    except pl.exceptions.PolarsError:
+    except pl.exceptions.PolarsError as error:
+        # The first gap may come late. Its mark is worth one more quick read.
+        cell = re.match("could not parse `(.+?)`", str(error))
+        if typing.gap_mark or not cell or cell[1].lower() not in typing.gaps:
+            return None
+        return typed_table(content, skipped, offset, separator, typing._replace(gap_mark=cell[1]))
+    if not all(has_full_years(table.to_series(position)) for position in typing.dates):
         return None
     if typing.decimal == ",":
         # Polars would read the point of 1.234 as a decimal mark too.

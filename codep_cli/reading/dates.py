@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ _DAYS_BEFORE_1970 = 25_569  # in a spreadsheet's count
 _FIXED_ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(?:(:\d\d)(?:\.(\d{3}|\d{6}))?)?(Z|\+00:?00)?)?", re.ASCII
 )
+_OFFSET = "[-+][0-9]{2}:[0-9]{2}"
 _FIRST_OF_THE_1900S = 69  # as in POSIX: 68 is 2068
 
 
@@ -43,9 +45,9 @@ def parse_dates(text: pl.Series, form: str | None = None, order: str | None = No
             return by_form
         found = parse_dates(text)
         return by_form if found.order else found
-    if len(text) and (iso := iso_reader(text[0] or "", _CELL)) is not None:
-        with suppress(pl.exceptions.PolarsError):
-            return typed_dates(text.to_frame("cell").lazy().select(iso).collect().to_series())
+    with suppress(pl.exceptions.PolarsError):
+        if len(text) and (dates := _by_first_cell(text)):
+            return dates
     distinct = text.unique(maintain_order=True)
     dates = _by_fields(_fields(distinct.str.strip_chars().str.replace_many(OTHER_DIGITS)), order)
     if len(distinct) == len(text):
@@ -56,18 +58,47 @@ def parse_dates(text: pl.Series, form: str | None = None, order: str | None = No
 
 
 def iso_reader(example: str, cells: pl.Expr) -> pl.Expr | None:
-    """A quick reading of cells spelled just like an ISO 8601 `example`. It fails on any other."""
+    """A quick reading of cells spelled just like an ISO 8601 `example`.
+
+    It fails on any other, save that it takes 24-01-02 for the year 24: see `has_full_years`.
+    """
     match = _FIXED_ISO.fullmatch(example)
     if not match:
         return None
     gap, seconds, fraction, utc = match.groups("")
     clock = f"{gap}%H:%M{':%S' * bool(seconds)}{f'.%{len(fraction)}f' * bool(fraction)}{utc}"
-    # Polars would take 24-01-02 for the year 24.
-    alike = pl.when(cells.str.len_bytes() != len(example)).then(pl.lit("?")).otherwise(cells)
     if not gap:
-        return alike.str.to_date("%Y-%m-%d", cache=False)
-    moments = alike.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", cache=False)
+        return cells.str.to_date("%Y-%m-%d", cache=False)
+    moments = cells.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", cache=False)
     return moments.dt.replace_time_zone("UTC") if utc else moments
+
+
+def has_full_years(column: pl.Series) -> bool:
+    earliest = column.min()
+    return isinstance(earliest, date) and earliest.year >= 100
+
+
+def _by_first_cell(text: pl.Series) -> Dates | None:
+    """The quick reading of ISO 8601 in one spelling, with or without an offset such as -05:00."""
+    first, offset = text[0] or "", _CELL.str.tail(6)
+    zoned = bool(re.search(f":..{_OFFSET}$", first))
+    reader = iso_reader(first[:-6], _CELL.str.head(-6)) if zoned else iso_reader(first, _CELL)
+    if reader is None:
+        return None
+    cells = text.to_frame("cell").lazy()
+    local = cells.select(reader).collect().to_series()
+    if not has_full_years(local):
+        return None
+    if not zoned:
+        return typed_dates(local)
+    offsets = cells.select(offset).collect().to_series().fill_null("+00:00")
+    east = {
+        spelled: int(spelled[0] + "1") * (60 * int(spelled[1:3]) + int(spelled[4:]))
+        for spelled in offsets.unique()
+        if re.fullmatch(_OFFSET, spelled)
+    }
+    minutes = offsets.replace_strict(east).to_numpy().astype("m8[m]")
+    return _settle_zone(local.to_numpy(), local.to_numpy() - minutes)
 
 
 def typed_dates(column: pl.Series) -> Dates:

@@ -200,9 +200,13 @@ class Frame:
             return None
         if not np.isnat(parse_dates(sample).moments).any():
             return None
-        text = self.text(column)
-        kind = pl.Float64 if text.str.contains(".", literal=True).any() else pl.Int64
-        return counted_dates(text.cast(kind, strict=False), name)
+        cells = self.columns[column]
+        cells = cells if cells.dtype.is_numeric() else self.text(column)
+        counts, whole = (
+            cells.cast(pl.Float64, strict=False).fill_nan(None),
+            cells.cast(pl.Int64, strict=False),
+        )
+        return counted_dates(whole if counts.eq_missing(whole).all() else counts, name)
 
     def day_or_month(self, column: int, dates: Dates) -> str:
         """The message for dates whose order of day and month stays open."""

@@ -159,6 +159,11 @@ def _clean_table(
     if separator == " " or last_line.count(b'"') % 2:  # Polars would read "12 as 1
         return None
     table = typed_table(content, above, offset, separator, typing)
+    if table is not None and header.width > 1:
+        tail = content.data[-_HEAD_BYTES:]
+        table = table.head(
+            table.height - max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
+        )
     if table is None or table.is_empty():
         return None
     # A heading or a footer may have as many cells as a row, but it has no date or number in front.

@@ -8,6 +8,7 @@ import pytest
 COMMANDS = {
     "pairwise": ["--columns", "USD,JPY", "--measure", "pearson"],
     "matrix": ["--measure", "pearson"],
+    "detect": ["--pattern", "1,1", "--top-k", "20"],
 }
 
 

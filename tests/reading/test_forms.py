@@ -111,6 +111,7 @@ SILENT_FORMS = {
     "crlf": table(end="\r\n"),
     "cr": table(end="\r"),
     "cr cr lf": table(end="\r\r\n"),
+    "blank lines at the end": table(end="\r\n") + "\r\n\r\n",
     "no last line end": table().rstrip("\n"),
     "trailing separators": table(end=",\n"),
     "trailing separators in the header": each_line(lambda i, line: line + "," * (i == 0)),

@@ -176,6 +176,13 @@ def test_a_tall_file_reads_its_dates_as_a_short_one_does(read, last):
     np.testing.assert_array_equal(found.index, np.append(times, np.datetime64("2001-01-01")))
 
 
+def test_a_short_year_among_iso_dates_is_not_the_year_24(read):
+    days = (np.datetime64("1800-01-01") + np.arange(60_000)).astype(str)
+    for start in (days, days[:2]):
+        found = read("d,a\n" + "".join(f"{day},1.5\n" for day in [*start, "24-01-24"]))
+        assert found.row_label(-1) == "2024-01-24"
+
+
 def test_selection_keeps_the_order_asked_for_and_the_positions_in_the_input(read):
     content = "day,a1,note,none,b,a2\n2024-01-02,1,x,,2,3\n"
     found = read(content, columns=["b,a*"], exclude="a1")
