@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from codep_cli.reading.dialect import NO_SEPARATOR
-from codep_cli.reading.layouts import Part
 from codep_cli.reading.options import ReadOptions
+from codep_cli.reading.part import Part
 from codep_cli.reading.series import read_inputs
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.quirks import find_quirks

@@ -2,14 +2,13 @@
 
 import re
 from contextlib import suppress
-from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Ints
+from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import UsageError
 from codep_cli.reading.cells import DATE_FORMS, MONTHS, OTHER_DIGITS, ZONES
 
@@ -17,7 +16,19 @@ Moments = NDArray[np.datetime64]
 
 _CELL = pl.col("cell")
 _NAT = np.datetime64("NaT")
-_FIELDS = ("year", "month", "day", "first", "middle", "hour", "minute", "second", "nanos", "east")
+_FIELDS = (
+    "year",
+    "month",
+    "day",
+    "first",
+    "middle",
+    "hour",
+    "minute",
+    "second",
+    "nanos",
+    "east",
+    "short",
+)
 _ABSENT = -10_000  # in place of a field that a cell lacks
 _DAYS_BEFORE_1970 = 25_569  # in a spreadsheet's count
 _FIXED_ISO = re.compile(
@@ -74,8 +85,7 @@ def iso_reader(example: str, cells: pl.Expr) -> pl.Expr | None:
 
 
 def has_full_years(column: pl.Series) -> bool:
-    earliest = column.min()
-    return isinstance(earliest, date) and earliest.year >= 100
+    return len(column) > 0 and bool((column.gather([column.arg_min() or 0]).dt.year() >= 100).any())
 
 
 def _by_first_cell(text: pl.Series) -> Dates | None:
@@ -198,6 +208,7 @@ def _field_values(form: str) -> dict[str, pl.Expr]:
     groups = re.findall(r"\?P<(\w+)>", form)
     number = {name: pl.col(name).cast(pl.Int64) for name in groups}
     values = {name: number[name] for name in groups if name in _FIELDS}
+    values["short"] = (pl.col("year").str.len_bytes() == 2).cast(pl.Int64)
     if "name" in groups:
         values["month"] = pl.coalesce(
             pl.when(pl.col("name").str.contains(f"^(?:{starts})")).then(month)
@@ -257,7 +268,9 @@ def _assemble(fields: dict[str, Ints], order: str | None) -> Dates:
         )
     valid = (year >= 0) & (month >= 1) & (month <= 12)
     hour, minute, second, nanos = (np.maximum(fields[name], 0) for name in _FIELDS[5:9])
-    months: Any = (12 * (_full_years(year) - 1970) + month - 1).astype("datetime64[M]")
+    months: Any = (12 * (_full_years(year, fields["short"] == 1) - 1970) + month - 1).astype(
+        "datetime64[M]"
+    )
     days = months.astype("datetime64[D]") + np.where(day == _ABSENT, 0, day - 1)
     seconds = 3600 * hour + 60 * minute + second
     valid &= (days.astype(months.dtype) == months) & (minute < 60) & (second <= 60)
@@ -271,9 +284,9 @@ def _assemble(fields: dict[str, Ints], order: str | None) -> Dates:
     return _settle_zone(local, utc)._replace(order=order)
 
 
-def _full_years(year: Ints) -> Ints:
+def _full_years(year: Ints, short: Bools) -> Ints:
     """Add the century to years of two digits. A run such as 67, 68, 69 stays in one century."""
-    short = (year >= 0) & (year < 100)
+
     present, pivot = set(np.unique(year[short])), _FIRST_OF_THE_1900S
     while {pivot, pivot - 1} <= present:
         pivot -= 1

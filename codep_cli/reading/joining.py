@@ -15,7 +15,7 @@ from codep_cli.arrays import Floats
 from codep_cli.errors import DataError, UsageError, suggest
 from codep_cli.messages import counted, warn
 from codep_cli.reading.dates import coarsest
-from codep_cli.reading.layouts import Part
+from codep_cli.reading.part import Part
 from codep_cli.series.table import Omission
 
 # Headings of a quote file, without accents, case or punctuation.

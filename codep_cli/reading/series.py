@@ -9,10 +9,15 @@ import numpy as np
 
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.frame import Frame
 from codep_cli.reading.frames import is_path, open_frame
+from codep_cli.reading.index import Index
 from codep_cli.reading.joining import join, only_one_series, series_names
-from codep_cli.reading.layouts import SERIES_HEADINGS, Part, series_in
+from codep_cli.reading.layouts import series_in
+from codep_cli.reading.long_table import SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions, checked
+from codep_cli.reading.part import Part
 from codep_cli.reading.selection import select
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission, SeriesTable
@@ -24,14 +29,25 @@ class Reading(NamedTuple):
 
 
 def read_series(
-    sources: Sequence[Any], resources: Resources, **options: Unpack[ReadOptions]
+    sources: Sequence[Any],
+    resources: Resources,
+    *,
+    keep_empty: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> SeriesTable:
-    """Read paths, Polars or pandas frames, or arrays (rows × series) as one table."""
-    return read_inputs(sources, resources, **options).table
+    """Read paths, Polars or pandas frames, or arrays (rows × series) as one table.
+
+    A series that has only gaps is left out, unless `keep_empty`.
+    """
+    return read_inputs(sources, resources, keep_empty=keep_empty, **options).table
 
 
 def read_inputs(
-    sources: Sequence[Any], resources: Resources, **options: Unpack[ReadOptions]
+    sources: Sequence[Any],
+    resources: Resources,
+    *,
+    keep_empty: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> Reading:
     """The table of `read_series`, and how each input was read."""
     options = checked(options)
@@ -61,10 +77,12 @@ def read_inputs(
         raise DataError(f"{table.source}: every value is a gap.")
     if labels is None and np.isnan(values[0]).any():
         table = table.take_rows(np.asarray(~np.isnan(values).all(axis=0)))
-    return Reading(_chosen(table, parts, options), parts)
+    return Reading(_chosen(table, parts, options, keep_empty), parts)
 
 
 def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resources) -> Part:
+    if part := _plain_array(source, unnamed, options):
+        return part
     key, in_rows = options.get("series"), options.get("layout") == "rows"
 
     def keeps_text(position: int, name: str) -> bool:
@@ -80,6 +98,17 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
     return replace(part, frame=replace(frame, columns=[]))
 
 
+def _plain_array(source: Any, label: str, options: ReadOptions) -> Part | None:
+    """An array that needs nothing but one copy. A Polars series for each column would cost more."""
+    if type(source) is not np.ndarray or source.dtype.kind != "f" or source.ndim != 2:
+        return None
+    if options.keys() - {"columns", "exclude"} or not source.size or np.isinf(source).any():
+        return None
+    names = [""] * source.shape[1]
+    frame = Frame(label, names, [], Dialect.of(options), has_header=False, form="memory")
+    return Part(frame, "columns", names, np.array(source.T, np.float64, order="C"), Index())
+
+
 def _omissions(parts: Sequence[Part]) -> tuple[Omission, ...]:
     """One for each kind and reason, however many inputs there are."""
     merged: dict[Any, list[str]] = {}
@@ -90,7 +119,9 @@ def _omissions(parts: Sequence[Part]) -> tuple[Omission, ...]:
     return tuple(Omission(kind, names, reason) for (kind, reason), names in merged.items())
 
 
-def _chosen(table: SeriesTable, parts: Sequence[Part], options: ReadOptions) -> SeriesTable:
+def _chosen(
+    table: SeriesTable, parts: Sequence[Part], options: ReadOptions, keep_empty: bool
+) -> SeriesTable:
     """Apply `--columns` and `--exclude`. A flaw in a series that they leave out does no harm."""
     others = list(dict.fromkeys(name for part in parts for name in part.other_columns))
     columns, exclude = options.get("columns"), options.get("exclude")
@@ -112,4 +143,4 @@ def _chosen(table: SeriesTable, parts: Sequence[Part], options: ReadOptions) -> 
         empty[series] = np.isnan(table.values[series]).all()
     if empty.all():
         raise DataError(f"{table.source}: {first_few(table.names)}: every value is a gap.")
-    return table.without_series(empty, "no values")
+    return table if keep_empty else table.without_series(empty, "no values")

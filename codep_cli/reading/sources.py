@@ -75,10 +75,18 @@ def decode(data: bytes, label: str, encoding: str = "utf-8") -> str:
         ) from error
 
 
+def require_usual_expansion(packed: int, unpacked: int, label: str) -> None:
+    if unpacked > max(_ANY_EXPANSION_UP_TO, _MOST_EXPANSION * packed):
+        raise DataError(
+            f"{label} expands to over {_MOST_EXPANSION:,} times its size, which is past the "
+            "limit. If it is a real table, give it as plain CSV."
+        )
+
+
 def _unpacked(content: Content, label: str, resources: Resources) -> Content:
     packed = content.data
     file: Any = packed if isinstance(packed, mmap.mmap) else io.BytesIO(packed)
-    most = max(_ANY_EXPANSION_UP_TO, _MOST_EXPANSION * len(packed))
+
     damage: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, zlib.error)
     if packed[:2] == b"\x1f\x8b":
         stream: Any = gzip.GzipFile(fileobj=file, mode="rb")
@@ -91,8 +99,14 @@ def _unpacked(content: Content, label: str, resources: Resources) -> Content:
         stream, damage = zstd.ZstdFile(file), (EOFError, zstd.ZstdError)
     else:
         return content
+
+    def blocks() -> Iterator[bytes]:
+        for block in _blocks(stream):
+            require_usual_expansion(file.tell(), stream.tell(), label)
+            yield block
+
     try:
-        return Content(_held(_blocks(stream), label, resources, most))
+        return Content(_held(blocks(), label, resources))
     except damage as error:
         raise DataError(f"{label}: the compressed file is damaged or cut short.") from error
 
@@ -101,16 +115,9 @@ def _blocks(stream: Any) -> Iterator[bytes]:
     return iter(lambda: stream.read(_BLOCK), b"")
 
 
-def _held(
-    blocks: Iterable[bytes], label: str, resources: Resources, most: float = float("inf")
-) -> bytes:
+def _held(blocks: Iterable[bytes], label: str, resources: Resources) -> bytes:
     held = io.BytesIO()
     for block in blocks:
         held.write(block)
         resources.require((_GROWTH - 1) * held.tell(), f"Reading just the start of {label}")
-        if held.tell() > most:
-            raise DataError(
-                f"{label} expands to over {_MOST_EXPANSION:,} times its size, which is past the "
-                "limit. If it is a real table, unpack it first."
-            )
     return held.getvalue()

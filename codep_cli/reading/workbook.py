@@ -11,7 +11,7 @@ import polars as pl
 
 from codep_cli.errors import DataError, UsageError, suggest
 from codep_cli.messages import first_few, warn
-from codep_cli.reading.sources import Content
+from codep_cli.reading.sources import Content, require_usual_expansion
 from codep_cli.scheduling.resources import Resources
 
 _ROWS_TO_JUDGE = 200
@@ -98,7 +98,9 @@ def _require_room(data: bytes, label: str, resources: Resources) -> None:
     """A small file can unpack hugely, and one far-off cell makes a sheet span billions."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.infolist()
-        resources.require(3 * sum(part.file_size for part in parts), f"Reading {label}")
+        unpacked = sum(part.file_size for part in parts)
+        require_usual_expansion(len(data), unpacked, label)
+        resources.require(3 * unpacked, f"Reading {label}")
         for part in parts:
             if "worksheets/" in part.filename:
                 xml = archive.read(part)

@@ -92,6 +92,7 @@ def test_labels_that_may_be_dates_are_pointed_out(read, caplog):
         (["1st März 2024", "2 de abril de 2024"], ["2024-03-01", "2024-04-02"]),
         (["２０２４-０３-０１", "２０２４-０３-０２"], ["2024-03-01", "2024-03-02"]),
         (["0850-01-01", "2400-01-01"], ["0850-01-01", "2400-01-01"]),
+        (["0001-01-31", "0001-02-28"], ["0001-01-31", "0001-02-28"]),
         (["12/31/68", "12/31/69"], ["1968-12-31", "1969-12-31"]),
         (["12/31/99", "01/03/00"], ["1999-12-31", "2000-01-03"]),
         (["01/11/2023", "01/12/2023", "01/01/2024"], ["2023-11-01", "2023-12-01", "2024-01-01"]),
@@ -193,6 +194,7 @@ def test_selection_keeps_the_order_asked_for_and_the_positions_in_the_input(read
         ("series", ["none"]),
     ]
     assert read(content, exclude="note,none").omissions == ()
+    assert read(content, keep_empty=True).names == ("a1", "none", "b", "a2")
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def test_series_and_arrays(read):
     found = read(array)
     assert (found.names, found.values.tolist()) == (("s0", "s1"), array.T.tolist())
     assert not np.shares_memory(found.values, array)
+    assert read(array, na=4).values[1].tolist() == pytest.approx([2, np.nan, 9], nan_ok=True)
     found = read(pl.Series("x", [1, None, 3]), [4, 5, 6], pd.Series([7, 8, 9]))
     assert found.names == ("x", "s1", "s2")
     np.testing.assert_array_equal(found.values, [[1, np.nan, 3], [4, 5, 6], [7, 8, 9]])
@@ -236,7 +237,7 @@ def test_a_small_file_of_a_huge_table_is_refused_within_the_memory_limit(save, m
 
 def test_limits_that_hold_with_any_memory(read):
     with pytest.raises(DataError, match="expands to over 200 times"):
-        read(gzip.compress(b"0" * 2**20) * 2000)
+        read(gzip.compress(b"0" * 2**20) * 20_000)
     with pytest.raises(DataError, match="a line is over 64 MiB"):
         read(b"1" * (2**26 + 1))
     with pytest.raises(DataError, match="limit is 1,000,000"):

@@ -1,0 +1,156 @@
+"""Tables with a row for each value, such as `date,ticker,close`."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Ints
+from codep_cli.errors import DataError, UsageError
+from codep_cli.messages import first_few
+from codep_cli.reading.dates import coarsest
+from codep_cli.reading.frame import Frame
+from codep_cli.reading.index import Index, is_counter, is_unnamed
+from codep_cli.reading.options import ReadOptions
+from codep_cli.reading.part import Part, column_titles, require_dates
+from codep_cli.scheduling.resources import Resources
+from codep_cli.series.table import Omission
+
+_MOST_FIELDS = 50  # of a long table whose series have codes for names
+SERIES_HEADINGS = (
+    "ticker",
+    "symbol",
+    "series",
+    "asset",
+    "name",
+    "variable",
+    "sensor",
+    "station",
+    "id",
+)
+
+
+def series_column(
+    frame: Frame, index: Index, others: list[int], options: ReadOptions
+) -> int | None:
+    """The column that names each row's series, if the table is long."""
+    if asked := options.get("series"):
+        return frame.find(asked, "--series")
+    is_long = options.get("layout") == "long"
+    headed = [i for i in others if frame.names[i].casefold() in SERIES_HEADINGS]
+    keys = [
+        i
+        for i in others
+        if i in headed
+        or (frame.kinds[i] == "text" if len(others) > _MOST_FIELDS else frame.holds_names(i))
+    ]
+    if not is_long and (not keys or index.labels is None):
+        return None
+    keys = [i for i in keys if is_long or frame.text(i).drop_nulls().n_unique() > 1]
+    if index.labels is not None and keys:
+        moments = pl.Series("moment", _sortable(index.labels))
+        distinct = moments.n_unique()
+        pairs = {i: pl.DataFrame([moments, frame.text(i).alias("key")]).n_unique() for i in keys}
+        if max(pairs.values()) == distinct and not is_long:
+            # Ticks never share a time, but their few names repeat.
+            keys = [
+                i for i in keys if i in headed and frame.kinds[i] == "text" and len(others) == 2
+            ]
+            return next((i for i in keys if 2 * frame.text(i).n_unique() <= frame.height), None)
+        keys = [i for i in keys if pairs[i] == max(pairs.values())]
+        if not is_long and pairs[keys[0]] < 1.2 * distinct and not set(keys) & set(headed):
+            return None  # a repeated date or two, with different remarks
+    keys = (
+        sorted(
+            set(keys) & set(headed), key=lambda i: SERIES_HEADINGS.index(frame.names[i].casefold())
+        )[:1]
+        or keys
+    )
+    if len(keys) == 1 or not (keys or is_long):
+        return keys[0] if keys else None
+    raise DataError(
+        f"{frame.label} is a long table. Name the column of series with --series"
+        + (f": {first_few(column_titles(frame, keys))}." if keys else ".")
+    )
+
+
+def through_long_table(
+    frame: Frame,
+    index: Index,
+    key: int,
+    others: list[int],
+    options: ReadOptions,
+    resources: Resources,
+) -> Part:
+    if asked := options.get("value"):
+        value = frame.find(asked, "--value")
+    else:
+        numeric = [i for i in others if i != key and frame.kinds[i] == "number"]
+        numeric = [i for i in numeric if not (is_unnamed(frame, i) or is_counter(frame, i))]
+        if len(numeric) != 1:
+            raise DataError(
+                f"{frame.label} is a long table. Name the column of values with --value"
+                + (f": {first_few(column_titles(frame, numeric), 10)}." if numeric else ".")
+            )
+        value = numeric[0]
+    if value == key:
+        raise UsageError("--series and --value name the same column.")
+    cells, keys = frame.numbers([value])[0], frame.text(key)
+    rows = np.flatnonzero(~np.isnan(cells))
+    if (nameless := keys.is_null().to_numpy()[rows]).any():
+        raise DataError(f"{frame.about(key, int(rows[nameless.argmax()]))}: the name is missing.")
+    names = keys.drop_nulls().unique(maintain_order=True)
+    if not all(map(str.isascii, names)):
+        # Spellings that look the same on a screen are one series.
+        keys = keys.str.normalize("NFC").str.replace_all("\u00a0", " ")
+        names = keys.drop_nulls().unique(maintain_order=True)
+    series = keys.gather(rows).cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+    if index.labels is None or key in index.columns:
+        within = keys.to_frame("key").select(pl.int_range(pl.len()).over("key"))
+        steps, index = within.to_series().to_numpy()[rows], Index()
+    else:
+        require_dates(frame, index, rows)
+        labels, steps = _distinct(index.labels[rows])
+        index = index._replace(labels=coarsest(labels) if index.dates else labels)
+    height = int(steps.max(initial=-1)) + 1
+    resources.require(8 * len(names) * height, f"Reading {frame.label}")
+    values = np.full((len(names), height), np.nan)
+    values[series, steps] = cells[rows]
+    if (overwritten := values[series, steps] != cells[rows]).any() and index.labels is not None:
+        at = overwritten.argmax()
+        other = rows[(series == series[at]) & (steps == steps[at])][-1]
+        raise DataError(
+            f"{frame.label}: {frame.place(rows[at])} and {frame.place(other)} give different "
+            f"values for {names[int(series[at])]!r} at {index.labels[steps[at]]}."
+        )
+    unused = [i for i in others if i not in (key, value) and not is_unnamed(frame, i)]
+    omissions = (Omission("column", column_titles(frame, unused), "not the long table's value"),)
+    return Part(
+        frame,
+        "long",
+        names.to_list(),
+        values,
+        index,
+        omissions=omissions * bool(unused and not asked),
+    )
+
+
+def _sortable(labels: NDArray[Any]) -> Any:
+    return (
+        labels.view(np.int64)
+        if labels.dtype.kind == "M"
+        else labels.tolist()
+        if labels.dtype == object
+        else labels
+    )
+
+
+def _distinct(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+    """The distinct labels, sorted unless they are text, and the place of each label among them."""
+    keys = pl.Series(_sortable(labels))
+    firsts = keys.arg_unique().to_numpy()
+    if labels.dtype != object:
+        firsts = firsts[np.argsort(labels[firsts])]
+    places = keys.replace_strict(keys.gather(firsts), np.arange(len(firsts)), return_dtype=pl.Int64)
+    return labels[firsts], places.to_numpy()
