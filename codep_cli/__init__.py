@@ -15,7 +15,7 @@ __all__ = ["CodepError", "DataError", "UsageError"]
 
 
 def __getattr__(name: str) -> Any:
-    home = f"codep_cli.api.{name}"
+    home = f"codep_cli.api.{name.lower()}"
     if name == "api" or not find_spec(home):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(home), name)

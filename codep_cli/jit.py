@@ -3,17 +3,21 @@
 import getpass
 import hashlib
 import os
+import pickle
 import re
 import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.event import Listener, register
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,9 +45,29 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     # Numba reads this global as it decorates; other code in the process keeps its own setting.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        return numba.njit(function, nogil=True, cache=bool(folder), error_model="numpy", **options)
+        compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+        if folder:
+            compiled._cache = _QuickCache(function)
+        return compiled
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own first imports all that it can compile, which is a third of a short command.
+
+    This reaches into Numba, which is why pyproject.toml caps its version.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """A full disk or a damaged cache costs only the time to compile again."""
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
 
 
 @overload

@@ -19,7 +19,7 @@ def load_series(
     options: ReadOptions,
 ) -> SeriesTable:
     transforms = parse_transforms(transform)
-    table = read_series(sources, resources, **options)
+    table = read_series(sources, resources, keep_empty=True, **options)
     table.warn_of_omissions()
     if transforms:
         resources.require(_COPIES_TO_TRANSFORM * table.values.nbytes, "--transform")

@@ -38,10 +38,14 @@ class BestCollector:
         score, last_size = self._last
         return (score + (size > last_size)) / SCORE_SCALE
 
-    def best(self) -> Records:
+    def settle(self) -> None:
+        """Bring the bar up to date: between merges it can lag a little."""
         with self._lock:
             self._merge()
-            return self._best
+
+    def best(self) -> Records:
+        self.settle()
+        return self._best
 
     def __len__(self) -> int:
         return len(self.best())

@@ -107,6 +107,7 @@ class Search:
             if self._scouts(shape):
                 self._climb(shape, seeds[np.argsort(-scores)[:64]], cut, best)
             self._walk(shape, cut)
+            best.settle()
             if self._cut(shape)() >= floor - SCORE_SLACK:
                 return
 

@@ -8,14 +8,14 @@ from numpy.typing import DTypeLike, NDArray
 from codep_cli.scheduling.blocks import run_blocks, spans
 
 _TILE = 384  # series; fixed, so that no bit of the result depends on the number of threads
-_STRETCH = 2048  # rows summed by one product, which keeps the rounding error small in long series
+STRETCH = 2048  # rows summed by one product, which keeps the rounding error small in long series
 
 
 def gram(units: NDArray[Any], dtype: DTypeLike, threads: int) -> NDArray[Any]:
     """`units @ units.T`, exactly symmetric and computed in `dtype`."""
     vectors = np.ascontiguousarray(units, dtype)
     products = np.empty((len(vectors), len(vectors)), dtype)
-    first, *later = spans(vectors.shape[1], _STRETCH)
+    first, *later = spans(vectors.shape[1], STRETCH)
 
     def fill(tile: tuple[slice, slice]) -> None:
         down, across = tile
@@ -34,5 +34,5 @@ def gram(units: NDArray[Any], dtype: DTypeLike, threads: int) -> NDArray[Any]:
 
 def gram_error(n_rows: int, dtype: DTypeLike) -> float:
     """The most that an entry can be off, as a share of the product of its two vectors' lengths."""
-    roundings = min(n_rows, _STRETCH) + n_rows // _STRETCH + 3
+    roundings = min(n_rows, STRETCH) + n_rows // STRETCH + 3
     return 1.01 * roundings * float(np.spacing(np.ones((), dtype))) / 2

@@ -4,7 +4,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.spatial.distance import squareform
@@ -46,7 +46,6 @@ def small_tables(draw):
         series.append(
             np.array(draw(st.lists(value, min_size=rows, max_size=rows))) * scale + offset
         )
-    assume(not np.isnan(series).all(axis=1).any())
     return series
 
 

@@ -139,6 +139,14 @@ def test_a_tail_of_seven_in_a_hundred_has_seven_rows():
     assert_scores(np.c_[x, y], {"lower-tail:0.07": 6 / 7})
 
 
+@pytest.mark.parametrize("name", OF_U_AND_V)
+def test_a_series_of_gaps_empties_only_its_own_cells(dated, name):
+    found = matrix(dated([np.nan] * 5, U, V), measure=name, long=True)
+    assert found["value"].to_list()[:2] == [None, None]
+    assert found["n"].to_list() == [0, 0, 5]
+    assert found["value"][2] == pytest.approx(OF_U_AND_V[name], abs=1e-12)
+
+
 def test_the_corrected_dcor_needs_more_than_two_outliers():
     with pytest.raises(DataError, match="dcor2-corrected is undefined"):
         pairwise(np.c_[[0, 1, 1, 1, 2], V], measure="dcor2-corrected")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.search.anchors.counting import LANES, sum_c_log_c
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -22,10 +23,7 @@ from codep_cli.search.anchors.scanning import (
 )
 from codep_cli.search.scores.cells import Binned, Cells, entropy_of, fill_cells, new_cells
 
-ENTROPY_ERROR = 1e-5  # more than float32 loses of a few entropies
-_LANES = 256  # series counted side by side, a byte each
-_ROWS_PER_BYTE = 248  # counted before a byte could overflow
-_NO_BIN = 255
+ENTROPY_ERROR = 3e-4  # more than float32 loses of an entropy, summed over as many as 255 bins
 _WORTH_COUNTING = 6  # fewer candidates than this are cheaper to score one by one
 
 
@@ -34,7 +32,7 @@ class Joint(NamedTuple):
     own: Floats32
     ranks: Ints32  # each series' place by falling entropy
     ranked: Ints32  # the series in that order
-    tiles: NDArray[np.uint8]  # their codes: tile × row × lane, with a last row in no bin
+    tiles: NDArray[np.uint8]  # their codes: tile × row × lane
 
 
 class Counter(NamedTuple):
@@ -44,8 +42,8 @@ class Counter(NamedTuple):
     rows: Ints32  # grouped by cell
     ends: Ints32  # of each cell's rows
     by_size: Ints32  # the cells of two or more rows, roughly the largest first
-    partial: NDArray[np.uint8]  # per lane
-    counts: NDArray[np.uint32]
+    counts: Ints32  # per lane
+    within: Floats32
     spent: Floats  # per lane: rows × the entropy that it adds to the prefix
     allowed: Floats  # per series, by rank: the most that it may add
 
@@ -53,15 +51,15 @@ class Counter(NamedTuple):
 def joint_entropies(binned: Binned, threads: int) -> Joint:
     n_series, n_rows = binned.codes.shape
     ranked = np.argsort(-binned.entropies, kind="stable").astype(np.int32)
-    tiles = np.full((-(-n_series // _LANES), n_rows + 1, _LANES), _NO_BIN, np.uint8)
-    for tile, start in zip(tiles, range(0, n_series, _LANES), strict=True):
-        series = ranked[start : start + _LANES]
-        tile[:-1, : len(series)] = binned.codes[series].T
+    tiles = np.zeros((-(-n_series // LANES), n_rows, LANES), np.uint8)
+    for tile, start in zip(tiles, range(0, n_series, LANES), strict=True):
+        series = ranked[start : start + LANES]
+        tile[:, : len(series)] = binned.codes[series].T
     pairs, own = np.empty((n_series, n_series), np.float32), binned.entropies.astype(np.float32)
     joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, tiles)
     run_blocks(
         lambda start: _fill_pairs(binned, joint, start, _new_counter(binned, joint)),
-        range(0, n_series, _LANES // 4),
+        range(0, n_series, LANES // 4),
         threads,
     )
     return joint
@@ -81,23 +79,21 @@ class EntropyGrower:
 
 def _new_counter(binned: Binned, joint: Joint) -> Counter:
     rows, ends, by_size = np.empty((3, binned.codes.shape[1]), np.int32)
-    partial, counts = np.zeros(_LANES, np.uint8), np.zeros(_LANES, np.uint32)
-    allowed = np.full(len(joint.tiles) * _LANES, np.inf)
-    return Counter(
-        new_cells(binned), rows, ends, by_size, partial, counts, np.empty(_LANES), allowed
-    )
+    counts, within = np.empty(LANES, np.int32), np.empty(LANES, np.float32)
+    allowed = np.full(len(joint.tiles) * LANES, np.inf)
+    return Counter(new_cells(binned), rows, ends, by_size, counts, within, np.empty(LANES), allowed)
 
 
 @scan_kernel
 def _fill_pairs(binned: Binned, joint: Joint, start: int, counter: Counter) -> None:
     n_series, n_rows = binned.codes.shape
-    for rank in range(start, min(start + _LANES // 4, n_series)):
+    for rank in range(start, min(start + LANES // 4, n_series)):
         a = joint.ranked[rank]
         n_cells = _group_rows(binned, joint.ranked[rank : rank + 1], counter)[1]
-        for tile in range(rank // _LANES, len(joint.tiles)):
-            _count(binned, joint.tiles[tile], n_cells, counter.allowed[:_LANES], counter)
-            for other in range(max(rank, tile * _LANES), min(n_series, (tile + 1) * _LANES)):
-                b, added = joint.ranked[other], counter.spent[other % _LANES] / n_rows
+        for tile in range(rank // LANES, len(joint.tiles)):
+            _count(binned, joint.tiles[tile], n_cells, counter.allowed[:LANES], counter)
+            for other in range(max(rank, tile * LANES), min(n_series, (tile + 1) * LANES)):
+                b, added = joint.ranked[other], counter.spent[other % LANES] / n_rows
                 joint.pairs[a, b] = joint.pairs[b, a] = binned.entropies[a] + added
 
 
@@ -133,12 +129,12 @@ def _extend(
             rank = joint.ranks[member]
             allowed[rank] = (spare + binned.entropies[member] - entropy) * n_rows
             lowest, highest = min(lowest, rank), max(highest, rank)
-        for tile in range(lowest // _LANES, highest // _LANES + 1):
-            limits = allowed[tile * _LANES : (tile + 1) * _LANES]
+        for tile in range(lowest // LANES, highest // LANES + 1):
+            limits = allowed[tile * LANES : (tile + 1) * LANES]
             if _count(binned, joint.tiles[tile], n_cells, limits, counter):
-                for lane in range(_LANES):
+                for lane in range(LANES):
                     if counter.spent[lane] <= limits[lane] and limits[lane] >= 0:
-                        write_extension(prefix, joint.ranked[tile * _LANES + lane], out[count])
+                        write_extension(prefix, joint.ranked[tile * LANES + lane], out[count])
                         count += 1
     return len(prefixes), count
 
@@ -201,50 +197,17 @@ def _count(
     binned: Binned, tile: NDArray[np.uint8], n_cells: int, limits: Floats, counter: Counter
 ) -> bool:
     """Fill `spent`. Gives up, with False, once every lane is past its limit."""
-    spent, counts, c_log_c = counter.spent, counter.counts, binned.c_log_c
-    for lane in range(_LANES):
+    spent, within = counter.spent, counter.within
+    for lane in range(LANES):
         spent[lane] = 0.0
     for cell in counter.by_size[:n_cells]:
         size = counter.cells.sizes[cell]
         rows = counter.rows[counter.ends[cell] - size : counter.ends[cell]]
-        for code in range(binned.bins):
-            if _count_code(tile, rows, np.uint8(code), counter.partial, counts) > 1:
-                for lane in range(_LANES):
-                    spent[lane] -= c_log_c[counts[lane]]
-        hopeful, whole = False, c_log_c[size]
-        for lane in range(_LANES):
-            spent[lane] += whole
+        sum_c_log_c(tile, rows, binned.bins, counter.counts, within)
+        hopeful, whole = False, binned.c_log_c[size]
+        for lane in range(LANES):
+            spent[lane] += whole - within[lane]
             hopeful |= spent[lane] <= limits[lane]
         if not hopeful:
             return False
     return True
-
-
-@scan_kernel(forceinline=True)
-def _count_code(
-    tile: NDArray[np.uint8],
-    rows: Ints32,
-    code: np.uint8,
-    partial: NDArray[np.uint8],
-    counts: NDArray[np.uint32],
-) -> int:
-    """How often each lane has this code in these rows. Returns the bitwise or of the counts."""
-    for lane in range(_LANES):
-        counts[lane] = 0
-    any_bits, blank, size = np.uint32(0), len(tile) - 1, len(rows)
-    for start in range(0, size, _ROWS_PER_BYTE):
-        for lane in range(_LANES):
-            partial[lane] = 0
-        for at in range(start, min(start + _ROWS_PER_BYTE, size), 4):
-            a = tile[np.uint64(rows[at])]
-            b = tile[np.uint64(rows[at + 1] if at + 1 < size else blank)]
-            c = tile[np.uint64(rows[at + 2] if at + 2 < size else blank)]
-            d = tile[np.uint64(rows[at + 3] if at + 3 < size else blank)]
-            for lane in range(_LANES):
-                partial[lane] += (
-                    (a[lane] == code) + (b[lane] == code) + (c[lane] == code) + (d[lane] == code)
-                )
-        for lane in range(_LANES):
-            counts[lane] += partial[lane]
-            any_bits = np.uint32(any_bits | counts[lane])
-    return int(any_bits)

@@ -143,7 +143,7 @@ def _sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Fl
             total[d] = before[d] + row[d]
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
     """The squared length of a side's sum, and the sum of its members' lengths."""
     square, length = 0.0, 0.0
@@ -155,7 +155,7 @@ def _square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
     return square, length
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _terms(form: Form, space: Space, anchor: tuple[float, float], reach: float) -> Terms:
     """The form's coefficients, widened by all that the float32 products can be off."""
     error, k, (square, length) = space.error, form.n_right, anchor
@@ -186,7 +186,7 @@ def _has_cancelled(vectors: Floats, side: Ints32) -> bool:
     return square < SHORTEST_SIDE * SHORTEST_SIDE / 2
 
 
-@scan_kernel(fastmath={"contract"})
+@scan_kernel(fastmath={"contract"}, forceinline=True)
 def _mark_leaders(
     squares: Floats32,
     g: Floats32,
@@ -208,7 +208,7 @@ def _mark_leaders(
     return marked
 
 
-@scan_kernel(fastmath={"contract"})
+@scan_kernel(fastmath={"contract"}, forceinline=True)
 def _mark_members(
     space: Space,
     g: Floats32,
@@ -244,7 +244,7 @@ def _own_weight(square: float, g: float, terms: Terms) -> float:
     return square * (1 - terms.trim) - (terms.quadratic * g + terms.linear) * g - terms.constant
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _last_to_join(space: Space, left: Ints32, side: Ints32, terms: Terms, k: int, g: Floats) -> int:
     """The member that joins this side last in its one canonical growth.
 

@@ -88,13 +88,13 @@ def _extend(
     return len(prefixes), count
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _diagonal(space: Space, members: int, size: int, cut: float, looser: float) -> Diagonal:
     share = (members - 1) / (size - 1) * (1 - _STEP * (size - members) - looser)
     return Diagonal(share, size * space.error, 1 - cut)
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _factorise(space: Space, members: Ints32, diagonal: Diagonal, factor: Floats) -> bool:
     """Cholesky's factor, with reciprocals on its diagonal. False if not positive definite."""
     for i in range(len(members)):
@@ -150,7 +150,7 @@ def _mark(
     return marked
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
 def _last_to_join(
     space: Space, members: Ints32, diagonal: Diagonal, factor: Floats, sets: Ints32
 ) -> int:

@@ -1,10 +1,16 @@
 """Growth for Manhattan distance.
 
-All members but the last fix the point t where the last must lie. Its known distances to those
-members rule out most series at once; the rest are measured against t until they pass the limit.
+Scale the difference of the sides so that each member on the right has weight −1. Two bounds hold
+for its length, whatever members are still to come:
+
+- Seen from any one member, no term outweighs all the others by more than that length.
+- Summed under any signs, the difference is at most that length. A member's own signs show up a
+  noisy series that nothing else cancels.
+
+All members but the last then fix the point where the last must lie, and the series that the first
+bound leaves are measured against that point until they pass the limit.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +18,7 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
-from codep_cli.scheduling.blocks import run_blocks, spans
+from codep_cli.search.anchors.city_blocks import ROWS_AT_ONCE, Metric
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -22,169 +28,152 @@ from codep_cli.search.anchors.scanning import (
     write_extension,
 )
 from codep_cli.search.shapes import Shape
-from codep_cli.search.tolerances import SCAN_ROUNDING, UNDERFLOW
-from codep_cli.series.gram import gram_error
-
-_STRETCH = 256  # rows summed in float32, between two looks at the total
-_TILE = 64
+from codep_cli.search.tolerances import UNDERFLOW
 
 
-class Metric(NamedTuple):
-    series: Floats32  # padded with zeros to whole stretches, and to a multiple of four series
-    pairs: Floats32
-    lengths: Floats32
-    error: float  # of a distance, as a share of the lengths of the series in it
-    means: bool
-
-
-def city_block_metric(vectors: Floats, means: bool, threads: int) -> Metric:
-    count, n_rows = vectors.shape
-    series = np.zeros((-(-count // 4) * 4, -(-n_rows // _STRETCH) * _STRETCH), np.float32)
-    series[:count, :n_rows] = vectors
-    pairs = np.empty((count, count), np.float32)
-    run_blocks(
-        lambda tile: _fill_distances(series, tile.start, tile.stop, pairs),
-        spans(count, _TILE)[::-1],
-        threads,
-    )
-    lengths = np.abs(series[:count]).sum(axis=1)
-    return Metric(series, pairs, lengths, gram_error(n_rows, np.float32) + SCAN_ROUNDING, means)
+class Weights(NamedTuple):
+    n_left: int
+    n_right: int
+    left: float  # of each member there
+    left_over: float  # the origin's, which makes the weights of unequal sums add up to 0
 
 
 class TriangleGrower:
     stays_in_root = True
 
     def __init__(self, metric: Metric, shape: Shape, distances: Callable[[Floats], Floats]) -> None:
-        self._metric, self._shape, self._distances = metric, shape, distances
-        self.batch = batch_for(len(metric.pairs)) // 8
+        self._metric, self._distances = metric, distances
+        self._stretch = shape.right if metric.means else 1
+        left_over = 0 if metric.means else abs(shape.left - shape.right)
+        self._weights = Weights(
+            *shape, self._stretch / shape.left if metric.means else 1.0, float(left_over)
+        )
+        self.batch = batch_for(len(metric.pairs)) // 4
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         point = np.empty(self._metric.series.shape[1], np.float32)
-        scan = scan._replace(cuts=self._distances(scan.cuts))
-        return _extend(
-            self._metric,
-            *self._shape,
-            scan,
-            np.empty((2, len(self._metric.pairs)), np.float32),
-            point,
-        )
-
-
-@scan_kernel(fastmath={"reassoc"})
-def _fill_distances(series: Floats32, start: int, stop: int, pairs: Floats32) -> None:
-    """A band of the lower triangle and its mirror, one series against four at a time."""
-    for first in range(0, stop, 4):
-        for a in range(max(start, first), stop):
-            t0 = t1 = t2 = t3 = 0.0
-            for row in range(0, series.shape[1], 8 * _STRETCH):
-                stretch = slice(row, row + 8 * _STRETCH)
-                x, y0, y1 = series[a][stretch], series[first][stretch], series[first + 1][stretch]
-                y2, y3 = series[first + 2][stretch], series[first + 3][stretch]
-                s0 = s1 = s2 = s3 = np.float32(0)
-                for i in range(len(x)):
-                    s0 += abs(x[i] - y0[i])
-                    s1 += abs(x[i] - y1[i])
-                    s2 += abs(x[i] - y2[i])
-                    s3 += abs(x[i] - y3[i])
-                t0, t1, t2, t3 = t0 + float(s0), t1 + float(s1), t2 + float(s2), t3 + float(s3)
-            for b in range(first, min(first + 4, a + 1)):
-                pairs[a, b] = pairs[b, a] = (t0, t1, t2, t3)[b - first]
+        scratch = np.empty((2, len(self._metric.pairs)), np.float32)
+        scan = scan._replace(cuts=self._distances(scan.cuts) * self._stretch + UNDERFLOW)
+        return _extend(self._metric, self._weights, scan, scratch, point)
 
 
 @scan_kernel
 def _extend(
-    metric: Metric, n_left: int, n_right: int, scan: Scan, scratch: Floats32, point: Floats32
+    metric: Metric, weights: Weights, scan: Scan, scratch: Floats32, point: Floats32
 ) -> tuple[int, int]:
-    """Members come in rising order on each side; cuts are distances."""
+    """Each side's members come by rank, the outlying first. Cuts are limits on the length."""
     prefixes, limits, _, order, marks, out = scan
     width, n_series = prefixes.shape[1], len(metric.pairs)
+    size = weights.n_left + weights.n_right
+    error = 4 * size * metric.error
     count = 0
     for at in range(len(prefixes)):
         if count + n_series > len(out):
             return at, count
-        prefix = prefixes[at]
-        first = prefix[-1] + 1
-        if width == n_left:
-            first = prefix[0] + 1 if n_left == n_right and order == Order.CANONICAL else 0
-        if width + 1 < n_left + n_right:
-            for member in range(first, n_series):
-                known = np.float32(0)
-                for other in prefix:
-                    known += metric.pairs[other, member]
-                write_extension(prefix, member, out[count])
-                count += not math.isnan(known)
+        prefix, limit = prefixes[at], limits[at]
+        for member in prefix:
+            limit += error * metric.lengths[member]
+        first = metric.ranks[prefix[-1]] + 1
+        if order == Order.ANY or width == weights.n_left:
+            mirrored = weights.n_left == weights.n_right and order == Order.CANONICAL
+            first = metric.ranks[prefix[0]] + 1 if mirrored else 0
+        if not _mark_near(metric, weights, prefix, limit, error, first, scratch, marks):
             continue
-        # The last member has weight 1 here; each on the left has `ratio`.
-        ratio = n_right / n_left if metric.means else 1.0
-        limit = limits[at] * (n_right if metric.means else 1) + UNDERFLOW
-        for place in range(width):
-            limit += 4 * (width + 1) * metric.error * metric.lengths[prefix[place]]
-        first = 0 if order == Order.ANY else first
-        if not _mark_near(metric, prefix, n_left, ratio, limit, first, scratch, marks):
-            continue
-        _place_point(metric.series, prefix, n_left, ratio, point)
+        if width + 1 == size:
+            _place_point(metric.series, prefix, weights, point)
         for found in range(list_marked(marks)):
             member = marks.series[found]
-            slack = 4 * metric.error * metric.lengths[member]
+            allowed = limit + error * metric.lengths[member]
             write_extension(prefix, member, out[count])
-            count += _is_within(point, metric.series[member], limit + slack)
+            if width + 1 == size:
+                count += _is_within(point, metric.series[member], allowed)
+            else:
+                count += not _is_hopeless(metric, weights, out[count], allowed)
     return len(prefixes), count
 
 
-@scan_kernel
+@scan_kernel(forceinline=True)
+def _is_hopeless(metric: Metric, weights: Weights, members: Ints32, limit: float) -> bool:
+    """The second bound, under the signs of the newest member."""
+    return _shadow(metric, weights, members, len(members) - 1, len(members)) > limit
+
+
+@scan_kernel(forceinline=True)
+def _shadow(metric: Metric, weights: Weights, members: Ints32, place: int, placed: int) -> float:
+    """The members' sum under the signs of one, with all after `placed` as helpful as can be."""
+    own, total = members[place], 0.0
+    for other in range(len(members)):
+        weight = weights.left if other < weights.n_left else -1.0
+        total += weight * metric.shadows[own, members[other]]
+    on_left, on_right = _to_come(weights, placed)
+    least, most = metric.least_shadow[own], metric.most_shadow[own]
+    # A member to come is no longer than this one and its farthest distance together.
+    slack = metric.error * (on_left + on_right) * metric.farthest[own]
+    if place < weights.n_left:
+        return total + on_left * least - on_right * most - slack
+    return on_right * least - on_left * most - total - slack
+
+
+@scan_kernel(forceinline=True)
+def _to_come(weights: Weights, placed: int) -> tuple[float, float]:
+    left = max(weights.n_left - placed, 0) * weights.left
+    return left, float(min(weights.n_right, weights.n_left + weights.n_right - placed))
+
+
+@scan_kernel(fastmath={"contract"}, forceinline=True)
 def _mark_near(
     metric: Metric,
+    weights: Weights,
     prefix: Ints32,
-    n_left: int,
-    ratio: float,
     limit: float,
+    error: float,
     first: int,
     scratch: Floats32,
     marks: Marks,
 ) -> bool:
-    """Seen from any one series, no term of the difference can outweigh all the others by `limit`.
-
-    The series to see it from are the last member, and the first on the left. Sums are seen from
-    the origin as well, which is what a difference in the sides' sizes leaves over.
-    """
-    pairs, lengths = metric.pairs, metric.lengths
-    left_over = np.float32(abs(ratio * n_left - (len(prefix) + 1 - n_left)))
-    total, largest = scratch[0, first:], scratch[1, first:]
-    own = lengths[first:]
+    """The first bound from each possible next member, and the second from the prefix's ends."""
+    lengths, farthest, ranks = metric.lengths, metric.farthest, metric.ranks
+    total, largest = scratch[0], scratch[1]
+    left_over = np.float32(weights.left_over)
+    weight, row = np.float32(weights.left), metric.pairs[prefix[0]]
     for d in range(len(total)):
-        total[d] = largest[d] = left_over * own[d]
-    others = farthest = left_over * lengths[prefix[0]]
-    for place in range(len(prefix)):
-        weight, row = np.float32(ratio if place < n_left else 1), pairs[prefix[place], first:]
+        term, own = weight * row[d], left_over * lengths[d]
+        total[d], largest[d] = term + own, term if term > own else own
+    for place in range(1, len(prefix)):
+        weight = np.float32(weights.left if place < weights.n_left else 1)
+        row = metric.pairs[prefix[place]]
         for d in range(len(total)):
             term = weight * row[d]
             total[d] += term
             largest[d] = term if term > largest[d] else largest[d]
-        if place:
-            others += weight * pairs[prefix[0], prefix[place]]
-            farthest = max(farthest, weight * pairs[prefix[0], prefix[place]])
-    flags, row, marked = marks.flags[first:], pairs[prefix[0], first:], False
-    room, slack = np.float32(limit), np.float32(4 * len(prefix) * metric.error)
-    nearest = farthest + farthest - others
-    for d in range(first):
-        marks.flags[d] = 0
+    left_to_come, right_to_come = _to_come(weights, len(prefix) + 1)
+    to_come = np.float32((left_to_come + right_to_come) * (1 + error))
+    room, slack, least = np.float32(limit), np.float32(error), np.int32(first)
+    width = len(prefix)
+    weight = np.float32(weights.left if width < weights.n_left else -1)
+    oldest, newest = metric.shadows[prefix[0]], metric.shadows[prefix[-1]]
+    old_sum = np.float32(_shadow(metric, weights, prefix, 0, width + 1))
+    new_sum = np.float32(_shadow(metric, weights, prefix, width - 1, width + 1))
+    new_weight = weight if width <= weights.n_left else -weight
+    flags, marked = marks.flags, False
     for d in range(len(total)):
-        allowed = room + slack * own[d]
-        passes = largest[d] + largest[d] - total[d] <= allowed
-        passes &= (row[d] - others <= allowed) & (nearest - row[d] <= allowed)
+        allowed = room + slack * lengths[d]
+        passes = largest[d] + largest[d] - total[d] <= allowed + to_come * farthest[d]
+        passes &= old_sum + weight * oldest[d] <= allowed
+        passes &= (new_sum + new_weight * newest[d] <= allowed) & (ranks[d] >= least)
         flags[d] = passes
         marked |= passes
     return marked
 
 
 @scan_kernel
-def _place_point(
-    series: Floats32, prefix: Ints32, n_left: int, ratio: float, point: Floats32
-) -> None:
+def _place_point(series: Floats32, prefix: Ints32, weights: Weights, point: Floats32) -> None:
+    weight, member = np.float32(weights.left), series[prefix[0]]
     for row in range(len(point)):
-        point[row] = 0
-    for place in range(len(prefix)):
-        weight, member = np.float32(ratio if place < n_left else -1), series[prefix[place]]
+        point[row] = weight * member[row]
+    for place in range(1, len(prefix)):
+        weight = np.float32(weights.left if place < weights.n_left else -1)
+        member = series[prefix[place]]
         for row in range(len(point)):
             point[row] += weight * member[row]
 
@@ -192,12 +181,12 @@ def _place_point(
 @scan_kernel(fastmath={"reassoc"}, forceinline=True)
 def _is_within(point: Floats32, series: Floats32, limit: float) -> bool:
     distance = 0.0
-    for start in range(0, len(point), _STRETCH):
+    for start in range(0, len(point), ROWS_AT_ONCE):
         part = np.float32(0)
-        for step in range(_STRETCH):
+        for step in range(ROWS_AT_ONCE):
             row = np.uint64(start + step)
             part += abs(point[row] - series[row])
-        distance += float(part)
+        distance += np.float64(part)
         if distance > limit:
             return False
     return True

@@ -25,6 +25,7 @@ class Scaled(NamedTuple):
 
     vectors: Floats
     scale: float
+    centre: Floats
 
     def distances(self, cuts: Floats) -> Floats:
         """How far apart two scaled sides may be and still reach each cut."""
@@ -46,7 +47,7 @@ def scaled_series(sides: Sides, threads: int) -> Scaled:
         vectors[part] -= centre
 
     run_blocks(fill, series_blocks(values), threads)
-    return Scaled(vectors, scale)
+    return Scaled(vectors, scale, centre)
 
 
 @scan_kernel

@@ -7,8 +7,9 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.city_blocks import city_block_metric
 from codep_cli.search.anchors.scanning import Grower
-from codep_cli.search.anchors.triangles import TriangleGrower, city_block_metric
+from codep_cli.search.anchors.triangles import TriangleGrower
 from codep_cli.search.query import Query
 from codep_cli.search.scores.distances import Sides, difference, scaled_series, similarity
 from codep_cli.search.scores.measure import Extremes, Measure
@@ -18,6 +19,7 @@ from codep_cli.search.tolerances import UNDERFLOW
 
 class Manhattan(Measure):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
+        resources.require(8 * len(values) ** 2 + 2 * values.nbytes, "A Manhattan search")
         self._sides = Sides(values, query.combine == "mean")
         scaled = scaled_series(self._sides, resources.threads)
         self._metric = city_block_metric(scaled.vectors, self._sides.means, resources.threads)
