@@ -13,8 +13,10 @@ from codep_cli.errors import CodepError
 from codep_cli.search.records import Records, best_first, joined, rounded
 from codep_cli.search.tolerances import SCORE_SCALE
 
-SORTING_BYTES = 3  # to sort records takes this many times their size, and then
-SORTING_KEYS = 48  # this many bytes for each
+
+def sorting_bytes(records: Records) -> int:
+    """The memory that it takes to hold and sort such a record: its copies, keys and places."""
+    return 3 * records.itemsize + 56
 
 
 class BestCollector:
@@ -73,7 +75,7 @@ class FullCollector:
 
     def __init__(self, empty: Records, room: float) -> None:
         self._empty, self._lock = empty, threading.Lock()
-        self._capacity = max(1, int(room // (SORTING_BYTES * empty.itemsize + SORTING_KEYS)))
+        self._capacity = max(1, int(room // sorting_bytes(empty)))
         self._waiting = [empty]
         self._count = 0
         self._file: IO[bytes] | None = None

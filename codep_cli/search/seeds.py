@@ -40,17 +40,3 @@ def falling_floors(scores: Floats, rank: float) -> list[float]:
         places.append(place - 1)
         place += min(place, max(1, (len(falling) - place) // 2))
     return [*dict.fromkeys(falling[places].tolist()), -math.inf]
-
-
-def neighbourhoods(groups: Ints32, shape: Shape, targeted: bool) -> dict[Shape, Ints32]:
-    """Each group less each one of its members, as prefixes, by the shape that completes them."""
-    found: dict[Shape, list[Ints32]] = {}
-    for dropped in range(targeted, shape.size):
-        left = [place for place in range(shape.left) if place != dropped]
-        right = [place for place in range(shape.left, shape.size) if place != dropped]
-        if shape.right and dropped < shape.left:
-            turned, columns = Shape(shape.right, shape.left), right + left
-        else:
-            turned, columns = shape, left + right
-        found.setdefault(turned, []).append(groups.take(columns, axis=1))
-    return {turned: np.concatenate(prefixes) for turned, prefixes in found.items()}

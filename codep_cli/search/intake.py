@@ -1,0 +1,130 @@
+"""Takes in a search's candidates from any thread: judges them, collects them, and minds limits."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.errors import UsageError
+from codep_cli.jit import loading_seconds
+from codep_cli.scheduling.blocks import Progress, ignore_progress
+from codep_cli.search.collectors import BestCollector, FullCollector, sorting_bytes
+from codep_cli.search.problem import Problem
+from codep_cli.search.records import Records, columns_of, record_type
+from codep_cli.search.seen import Seen
+from codep_cli.search.shapes import Shape
+from codep_cli.search.tolerances import SCORE_SLACK
+from codep_cli.search.walks import Cut, Tally
+
+_CENSUS_AT = 250_000  # results, by when an estimate costs little beside the work already done
+_CLEARLY_OVER = 1.5  # an estimate this far past the limit is not just bad luck
+
+
+class OverflowOfResults(Exception):
+    def __init__(self, estimate: float) -> None:
+        self.estimate = estimate
+
+
+class Stopped(Exception):
+    """The time is up, or another thread has failed."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What the caller wants of a search while it runs."""
+
+    max_results: float = math.inf
+    time_limit: float = math.inf  # seconds, not counting the loading of kernels
+    progress: Progress = ignore_progress
+    on_found: Callable[[Records], object] | None = None  # gets each result once, as it is found
+
+
+class Intake:
+    def __init__(self, problem: Problem, watch: Watch) -> None:
+        self.problem, self.watch = problem, watch
+        self.tally, self.lock, self.stopping = Tally(), threading.Lock(), False
+        self.reported: dict[Shape, Seen] = {}  # collected ahead of the walk that will meet them
+        self._began = time.perf_counter() - loading_seconds()
+        self._census_due = min(_CENSUS_AT, watch.max_results)
+        query, resources = problem.query, problem.means.resources
+        self._empty = np.empty(0, record_type(query.pattern, timed=watch.on_found is not None))
+        kept = min(query.top_k or math.inf, problem.n_candidates)
+        self.results: BestCollector | FullCollector
+        if query.top_k and kept <= watch.max_results:
+            resources.require(kept * sorting_bytes(self._empty), "That --top-k")
+            self.results = BestCollector(self._empty, query.top_k)
+        elif query.tau is None:
+            raise UsageError(
+                "--top-k is more than --max-results. Lower the one or raise the other."
+            )
+        else:
+            self.results = FullCollector(self._empty, 0.5 * resources.spare())
+
+    def cut(self, shape: Shape, floor: float = -math.inf) -> Cut:
+        """What a group of this shape must reach, less the slack that filters allow."""
+        query = self.problem.query
+        least = max(floor, query.score_range[0] if query.tau is None else query.tau)
+        return lambda: max(least, self.results.bar(shape.size)) - SCORE_SLACK
+
+    def offer(self, groups: Ints32, shape: Shape, cut: Cut) -> None:
+        """Judge candidates. For top-k the likeliest go first, as they may rule out the rest."""
+        self.check()
+        if not len(groups):
+            return
+        groups, _, upper = self.problem.screen.survivors(groups, shape, cut())
+        size = max(256, 2 * (self.problem.query.top_k or len(groups)))
+        if len(groups) > size:
+            order = np.argsort(-upper)
+            groups, upper = groups.take(order, axis=0), upper[order]
+        while len(groups) and upper[:size].max() >= cut():
+            results, scores = self.problem.judge.passing(groups[:size], shape, cut())
+            if shape in self.reported:
+                new = self.reported[shape].lacks(results)
+                results, scores = results[new], scores[new]
+            self.collect(results, scores, shape)
+            groups, upper, size = groups[size:], upper[size:], 2 * size
+
+    def collect(self, groups: Ints32, scores: Floats, shape: Shape) -> None:
+        """Keep results that the judge has passed."""
+        if not len(groups):
+            return
+        records = np.empty(len(groups), self._empty.dtype)
+        records["score"], records["members"] = scores, -1
+        for place, column in enumerate(columns_of(shape, self.problem.query.pattern)):
+            records["members"][:, column] = groups[:, place]
+        with self.lock:
+            self.tally.accepted += len(records)
+            if self.watch.on_found:
+                records["timestamp"] = self._elapsed() * 1e9
+            self.results.add(records)
+            if isinstance(self.results, FullCollector) and len(self.results) > self._census_due:
+                self._check_count()
+            if self.watch.on_found:
+                self.watch.on_found(records)
+
+    def check(self) -> None:
+        if self.stopping or self._elapsed() > self.watch.time_limit:
+            raise Stopped
+
+    def _check_count(self) -> None:
+        """Give up as soon as the results are past the limit, or clearly will be."""
+        limit, found = self.watch.max_results, len(self.results)
+        self._census_due = limit
+        if self.stopping or self.problem.n_candidates <= limit:
+            return
+        tau = self.problem.query.tau or 0.0
+        estimates = [self.problem.census(tau).total]
+        if estimates[0] > limit:
+            estimates += [self.problem.census(tau, seed).total for seed in (1, 2)]
+        # Under a time limit the search may well stop before it has that many.
+        doomed = min(estimates) > _CLEARLY_OVER * limit and self.watch.time_limit == math.inf
+        if doomed or found > limit:
+            self.stopping = True
+            raise OverflowOfResults(max(found, float(np.mean(estimates))))
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - loading_seconds() - self._began
