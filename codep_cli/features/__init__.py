@@ -1,0 +1,1 @@
+"""Distances between assets from their features: select, fill, scale, collapse, measure."""

@@ -1,0 +1,125 @@
+"""`--collapse`: from the assets' rows at many dates to one distance for each pair."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Ints
+from codep_cli.errors import DataError
+from codep_cli.features.averages import medians
+from codep_cli.features.kernels import add_weighted
+from codep_cli.features.metrics import Distances, Metric
+from codep_cli.features.survey import Survey
+from codep_cli.messages import warn
+from codep_cli.pairs.source import Block, upper_blocks
+from codep_cli.scheduling.blocks import Progress, run_blocks, spans
+from codep_cli.scheduling.resources import Resources
+
+Dated = Iterator[tuple[int, Ints, Floats]]  # as `Survey.rows`
+
+COPIES_TO_MEASURE = 4  # of the rows: as read, as scaled, and what a metric prepares
+_CELLS_PER_MEDIAN = 1 << 18
+
+
+def one_row_each(
+    survey: Survey, collapse: str, weights: Floats, metric: Metric, resources: Resources
+) -> Floats:
+    """Assets × what the metric reads, for every collapse but `distances`."""
+    shape = len(survey.names), len(survey.snapshots.columns)
+    dated = _checked(survey, metric)
+    if len(weights) == 1:
+        return next(dated)[2]
+    if collapse == "mean":
+        return _means(dated, weights, shape)
+    copies = COPIES_TO_MEASURE if collapse == "stack" else 1
+    resources.require(copies * 8 * len(weights) * math.prod(shape), f"--collapse {collapse}")
+    history = np.full((shape[0], len(weights), shape[1]), np.nan)
+    for step, (_, assets, values) in enumerate(dated):
+        history[assets, step] = values
+    if collapse == "stack":
+        return history.reshape(shape[0], -1)
+    rows = np.empty(shape)
+
+    def fill(part: slice) -> None:
+        over_time = history[part].transpose(0, 2, 1).reshape(-1, len(weights))
+        rows[part] = medians(over_time, weights).reshape(-1, shape[1])
+
+    run_blocks(
+        fill, spans(shape[0], max(1, _CELLS_PER_MEDIAN // history[0].size)), resources.threads
+    )
+    return rows
+
+
+def mean_distances(
+    survey: Survey, weights: Floats, metric: Metric, resources: Resources, progress: Progress
+) -> Callable[[slice, slice], Floats]:
+    """Σw·D/Σw over the dates at which a pair has a distance, for any block above the diagonal."""
+    count, side = len(survey.names), metric.side(len(survey.snapshots.columns))
+    uneven = survey.has_gaps or metric.kind.may_be_empty
+    resources.require(8 * (1 + uneven) * count**2, f"--collapse distances on {count:,} assets")
+    if survey.has_gaps:
+        warn(
+            "Pairs are averaged over different dates, so the distances can break the triangle "
+            "inequality. --collapse mean keeps it."
+        )
+    sums, totals = np.zeros((count, count)), np.zeros((count * uneven, count))
+
+    def add_date(distances: Distances, assets: Ints, weight: float) -> None:
+        def add(block: Block) -> None:
+            cells = distances.between(block.rows, block.columns)
+            add_weighted(cells, weight, assets[block.rows], assets[block.columns], sums, totals)
+
+        run_blocks(add, upper_blocks(len(assets), side), resources.threads)
+
+    whole = 0.0
+    for step, (date, assets, values) in enumerate(_checked(survey, metric)):
+        if len(assets):
+            names = [survey.names[asset] for asset in assets.tolist()]
+            add_date(metric.of(values, names, survey.panel.when(date)), assets, weights[step])
+        whole += weights[step]
+        progress((step + 1) / len(weights))
+
+    def between(left: slice, right: slice) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return sums[left, right] / (totals[left, right] if uneven else whole)
+
+    return between
+
+
+def half_life_weights(count: int, half_life: float) -> Floats:
+    return 2.0 ** (-np.arange(count - 1, -1, -1) / half_life)
+
+
+def summing_below_one(weights: Floats) -> Floats:
+    """The same proportions exactly, such that no weighted sum can overflow."""
+    return np.ldexp(weights, -math.frexp(weights.max())[1] - len(weights).bit_length())
+
+
+def _means(dated: Dated, weights: Floats, shape: tuple[int, int]) -> Floats:
+    sums, totals = np.zeros(shape), np.zeros((shape[0], 1))
+    low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
+    for weight, (_, assets, values) in zip(weights, dated, strict=True):
+        which = assets if len(assets) < shape[0] else slice(None)
+        sums[which] += weight * values
+        totals[which] += weight
+        low[which], high[which] = np.minimum(low[which], values), np.maximum(high[which], values)
+    return (sums / totals).clip(low, high)  # so that a value which never changes stays exact
+
+
+def _checked(survey: Survey, metric: Metric) -> Dated:
+    for date, assets, values in survey.rows():
+        if metric.kind.needs_no_negatives and values.min(initial=0) < 0:
+            row, place = np.argwhere(values < 0)[0]
+            column, asset = (
+                survey.snapshots.columns[place],
+                np.flatnonzero(survey.kept)[assets[row]],
+            )
+            label = "" if column.label is None else f" for {column.label!r}"
+            after = "" if survey.scale == "none" else f" after --scale {survey.scale}"
+            raise DataError(
+                f"{survey.panel.about(column.field, date, asset)} is {values[row, place]:g}{label}"
+                f"{after}, and {metric.label} takes no negative value. Give --scale minmax or "
+                "--scale rank, or another --metric."
+            )
+        yield date, assets, values

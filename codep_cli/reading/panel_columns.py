@@ -1,0 +1,158 @@
+"""The columns of files with equal headers, taken end to end, and the fields that they make."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Floats, Ints
+from codep_cli.errors import DataError
+from codep_cli.features.panel import Field
+from codep_cli.messages import first_few
+from codep_cli.reading.cells import Kind, commonest
+from codep_cli.reading.frame import Frame
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_ALSO_LEVELS = frozenset(("na", "nat", "none"))  # gaps among numbers; among words, they are words
+_CELLS_TO_JUDGE = 200
+
+
+class Appended:
+    """Columns are given by their position in the first frame."""
+
+    def __init__(self, frames: Sequence[Frame]) -> None:
+        self.first = first = frames[0]
+        self.frames = [_in_order(frame, first.names) for frame in frames]
+        self.label = first_few([frame.label for frame in frames], 3)
+        self.names = [name or str(column) for column, name in enumerate(first.names)]
+        self.kinds: list[Kind] = [
+            commonest(kinds) for kinds in zip(*(x.kinds for x in self.frames), strict=True)
+        ]
+        self.starts = np.cumsum([0, *(frame.height for frame in frames)])
+
+    def text(self, column: int) -> pl.Series:
+        return pl.concat([frame.text(column) for frame in self.frames])
+
+    def holds_names(self, column: int) -> bool:
+        return self.kinds[column] in ("text", "number") and any(
+            frame.holds_names(column) for frame in self.frames
+        )
+
+    def moments(self, column: int) -> tuple[NDArray[Any], str | None]:
+        """Dates or period numbers, and the error for when the order of day and month matters."""
+        if self.kinds[column] == "number":
+            return np.concatenate([frame.numbers([column])[0] for frame in self.frames]), None
+        dates = [frame.dates(column) for frame in self.frames]
+        doubts = (
+            frame.day_or_month(column, own)
+            for frame, own in zip(self.frames, dates, strict=True)
+            if own.rival is not None
+        )
+        return np.concatenate([own.moments for own in dates]), next(doubts, None)
+
+    def places(self) -> "Places":
+        return Places([replace(frame, columns=[]) for frame in self.frames], self.starts)
+
+    def fields(
+        self, columns: Sequence[int], categorical: Collection[int], gap_marks: Collection[str]
+    ) -> tuple[Floats, list[Field]]:
+        """Rows × `columns` as numbers, and the fields in the order of the file."""
+        words = {x for x in columns if x in categorical or self.holds_names(x)}
+        numbers = [column for column in columns if column not in words]
+        stored = {column: at for at, column in enumerate([*numbers, *sorted(words)])}
+        values, flaws = np.empty((self.starts[-1], len(columns))), dict[int, str]()
+        for frame, start in zip(self.frames, self.starts, strict=False):
+            own, own_flaws = frame.numbers_and_flaws(numbers)
+            values[start : start + frame.height, : len(numbers)] = own.T
+            flaws = own_flaws | flaws
+        gaps = (self.first.dialect.gaps - _ALSO_LEVELS).union(gap_marks)
+        levels = {}
+        for column in words:
+            cells, at = self.text(column), stored[column]
+            if column not in categorical and self._is_boolean(cells):
+                values[:, at] = self._truths(cells, column, at, flaws)
+            else:
+                levels[at], values[:, at] = _coded(cells, gaps)
+        valued = ~np.isnan(np.fmax.reduce(values, axis=0))
+        found: list[Field] = []
+        tensors: dict[str, dict[str, int]] = {}
+        for column in columns:
+            at, name = stored[column], self.names[column]
+            owner, _, label = name.partition("=")
+            if at in levels:
+                found.append(Field(name, "category", (at,), levels[at]))
+            elif not (owner and label):
+                found.append(Field(name, "number", (at,)))
+            elif owner in tensors:
+                tensors[owner][label] = at
+            else:
+                tensors[owner] = {label: at}
+                found.append(Field(owner, "tensor", (), tensors[owner]))
+        return values, [_finished(field, flaws, valued) for field in found]
+
+    def _is_boolean(self, cells: pl.Series) -> bool:
+        filled = cells.drop_nulls()
+        sample = filled.gather_every(1 + len(filled) // _CELLS_TO_JUDGE).str.to_lowercase()
+        words = [word for word in sample if word not in self.first.dialect.gaps]
+        return 2 * sum(word in _TRUTHS for word in words) > len(words)
+
+    def _truths(self, cells: pl.Series, column: int, at: int, flaws: dict[int, str]) -> Floats:
+        words = cells.str.to_lowercase().fill_null("")
+        truths = words.replace_strict(_TRUTHS, default=None, return_dtype=pl.Float64)
+        if len(
+            stray := (truths.is_null() & ~words.is_in(sorted(self.first.dialect.gaps))).arg_true()
+        ):
+            flaws[at] = (
+                f"{self.places()(stray[0])}, {self.first.title(column)}: {cells[stray[0]][:60]!r} "
+                "is not true or false. Mend it, or give --categorical or --na."
+            )
+        return truths.to_numpy()
+
+
+class Places:
+    """What a message calls a row. It outlives the cells."""
+
+    def __init__(self, frames: Sequence[Frame], starts: Ints) -> None:
+        self._frames, self._starts = frames, starts
+
+    def __call__(self, row: int) -> str:
+        which = int(np.searchsorted(self._starts, row, "right")) - 1
+        frame = self._frames[which]
+        return f"{frame.label}, {frame.place(int(row - self._starts[which]))}"
+
+
+def require_distinct(fields: Sequence[tuple[str, Field]]) -> None:
+    """Each field comes with the label of its input."""
+    seen: dict[str, str] = {}
+    for label, field in fields:
+        if field.name in seen:
+            where = " and in ".join(dict.fromkeys([seen[field.name], label]))
+            raise DataError(
+                f"The field {field.name!r} is given twice, in {where}. Rename or remove one. "
+                "Files are appended only if they have the same columns."
+            )
+        seen[field.name] = label
+
+
+def _in_order(frame: Frame, names: list[str]) -> Frame:
+    if frame.names == names:
+        return frame
+    columns = dict(zip(frame.names, frame.columns, strict=True))
+    return replace(frame, names=names, columns=[columns[name] for name in names])
+
+
+def _coded(cells: pl.Series, gaps: Collection[str]) -> tuple[dict[str, int], Floats]:
+    words = sorted(word for word in cells.drop_nulls().unique() if word.lower() not in gaps)
+    levels = {word: code for code, word in enumerate(words)}
+    return levels, cells.cast(pl.Enum(words), strict=False).to_physical().cast(
+        pl.Float64
+    ).to_numpy()
+
+
+def _finished(field: Field, flaws: dict[int, str], valued: NDArray[np.bool_]) -> Field:
+    columns = field.columns or tuple(field.labels.values())
+    own = {column: flaws[column] for column in columns if column in flaws}
+    return replace(field, columns=columns, flaws=own, empty=not valued[list(columns)].any())

@@ -1,0 +1,164 @@
+"""One table of a panel: which columns name its assets and dates, and each row once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from codep_cli.arrays import Floats, Ints
+from codep_cli.errors import DataError, UsageError
+from codep_cli.features.panel import Field
+from codep_cli.messages import first_few
+from codep_cli.reading.cells import heads_dates
+from codep_cli.reading.index import is_counter, is_unnamed
+from codep_cli.reading.panel_columns import Appended
+from codep_cli.series.table import Omission
+
+ASSET_HEADINGS = ("asset", "ticker", "symbol", "id")
+
+
+class Keys(NamedTuple):
+    """The columns that the user named."""
+
+    asset: str | None
+    time: str | None
+    categorical: Sequence[str]
+
+
+class PanelPart(NamedTuple):
+    label: str
+    assets: Sequence[str]  # in order of appearance
+    values: Floats  # rows × columns
+    fields: Sequence[Field]
+    place: Callable[[int], str]
+    rows: Ints  # those that count: one for each asset and date
+    row_assets: Ints  # of each of those
+    row_dates: NDArray[Any] | None = None
+    doubt: str | None = None  # the error to raise if the order of day and month comes to matter
+    omissions: Sequence[Omission] = ()
+
+
+def named_column(table: Appended, name: str | None) -> int | None:
+    """The column of this name, in any letter case, if the table has one."""
+    if name is None:
+        return None
+    if name in table.names:
+        return table.names.index(name)
+    folded = [own.casefold() for own in table.names]
+    return folded.index(name.casefold()) if folded.count(name.casefold()) == 1 else None
+
+
+def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
+    place, asset = table.places(), _asset_column(table, keys)
+    names = pl.int_range(table.starts[-1], eager=True) if asset is None else table.text(asset)
+    names = names.cast(pl.String)
+    assets = names.drop_nulls().unique(maintain_order=True)
+    rows = np.flatnonzero(names.is_not_null().to_numpy())
+    row_assets = names.drop_nulls().cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
+    time = named_column(table, keys.time)
+    if time is None and len(assets) < len(rows):
+        time = _time_column(table, asset, rows, row_assets)
+
+    categorical = {x for name in keys.categorical if (x := named_column(table, name)) is not None}
+    others = [column for column in range(len(table.names)) if column not in (asset, time)]
+    dates = [x for x in others if table.kinds[x] in ("date", "time") and x not in categorical]
+    unused = {*dates, *(x for x in others if x not in categorical and _is_filler(table, x))}
+    values, fields = table.fields([x for x in others if x not in unused], categorical, gap_marks)
+    nameless = np.flatnonzero(names.is_null().to_numpy())
+    for row in nameless[~np.isnan(values[nameless]).all(axis=1)][:1]:
+        raise DataError(f"{place(row)}: the asset has no name in {table.first.title(asset or 0)}.")
+    if not len(rows):
+        raise DataError(f"{table.label}: there are no rows.")
+
+    omissions = [omission for frame in table.frames for omission in frame.omissions]
+    omissions.append(Omission("column", [table.names[x] for x in dates], "dates are not features"))
+    part = PanelPart(table.label, assets.to_list(), values, fields, place, rows, row_assets)
+    if time is not None:
+        moments, doubt = table.moments(time)
+        moments = moments[rows]
+        for row in rows[np.isnan(moments)][:1]:
+            raise DataError(f"{place(row)}, {table.first.title(time)}: the date is missing.")
+        if moments.dtype.kind == "f" and not (moments % 1).any() and abs(moments).max() < 2**53:
+            moments = moments.astype(np.int64)
+        part = part._replace(row_dates=moments, doubt=doubt)
+    return _each_key_once(part)._replace(omissions=omissions)
+
+
+def _asset_column(table: Appended, keys: Keys) -> int | None:
+    """None for data in memory that has no names, whose rows are then counted from 0."""
+    frame = table.first
+    if keys.asset is not None:
+        found = named_column(table, keys.asset)
+        return frame.find(keys.asset, "--asset") if found is None else found
+    taken = [named_column(table, name) for name in (keys.time, *keys.categorical)]
+    free = [x for x, kind in enumerate(table.kinds) if kind != "date" and x not in taken]
+    headed = (named_column(table, heading) for heading in ASSET_HEADINGS)
+    indexed = [x for x in free if x < frame.n_index_columns and not heads_dates(table.names[x])]
+    for candidates in (
+        (x for x in headed if x is not None and x not in taken),
+        (x for x in indexed if not is_unnamed(frame, x)),
+        (x for x in free if table.holds_names(x) and frame.columns[x].dtype != pl.Boolean),
+        iter(indexed),
+    ):
+        if (column := next(candidates, None)) is not None:
+            return column
+    if frame.form != "memory":
+        raise UsageError(f"{table.label}: no column seems to name the assets. Give --asset.")
+    return None
+
+
+def _time_column(table: Appended, asset: int | None, rows: Ints, row_assets: Ints) -> int | None:
+    """The one column of dates that tells some asset's rows apart."""
+    others = [column for column in range(len(table.names)) if column != asset]
+    dated = [x for x in others if table.kinds[x] == "date"] or [
+        x for x in others if table.kinds[x] == "number" and heads_dates(table.names[x])
+    ]
+
+    def varies(column: int) -> bool:
+        keys = pl.DataFrame({"asset": row_assets, "date": table.text(column).gather(rows)})
+        return keys.n_unique() > row_assets.max() + 1
+
+    varying = [column for column in dated if varies(column)]
+    if len(varying) > 1:
+        raise UsageError(
+            f"{table.label} has several columns of dates "
+            f"({first_few([table.names[x] for x in varying])}). Choose one with --time."
+        )
+    return varying[0] if varying else None
+
+
+def _is_filler(table: Appended, column: int) -> bool:
+    """A blank column, or the row numbers that pandas and R write."""
+    frame, kind = table.first, table.kinds[column]
+    if kind == "gap":
+        return not frame.names[column]
+    numbered = is_unnamed(frame, column) or frame.names[column].casefold() in ("index", "row", "id")
+    return (
+        kind == "number" and numbered and (is_unnamed(frame, column) or is_counter(frame, column))
+    )
+
+
+def _each_key_once(part: PanelPart) -> PanelPart:
+    keys = part.row_assets
+    if part.row_dates is not None:
+        keys = keys + len(part.assets) * np.unique(part.row_dates, return_inverse=True)[1]
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(firsts[which] != np.arange(len(keys)))
+    earlier, later = part.rows[firsts[which[repeats]]], part.rows[repeats]
+    a, b = part.values[earlier], part.values[later]
+    for at, column in np.argwhere((a != b) & ~(np.isnan(a) & np.isnan(b)))[:1]:
+        name = next(field.name for field in part.fields if column in field.columns)
+        when = "" if part.row_dates is None else f" at {part.row_dates[repeats[at]]}"
+        advice = "." if when else ", or name the column of dates with --time."
+        first, second = part.place(earlier[at]), part.place(later[at])
+        raise DataError(
+            f"{first} and {second.removeprefix(first.rpartition(', ')[0] + ', ')} both describe "
+            f"{part.assets[part.row_assets[repeats[at]]]!r}{when}, and differ in {name!r}. "
+            f"Remove one{advice}"
+        )
+    dates = None if part.row_dates is None else part.row_dates[firsts]
+    return part._replace(
+        rows=part.rows[firsts], row_assets=part.row_assets[firsts], row_dates=dates
+    )
