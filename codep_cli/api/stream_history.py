@@ -1,0 +1,121 @@
+"""The history of a stream: which series there are, and the rows that first fill the window."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from codep_cli.api.stream_memory import other_query
+from codep_cli.api.stream_settings import Settings
+from codep_cli.arrays import Floats
+from codep_cli.errors import DataError
+from codep_cli.messages import counted, first_few, warn
+from codep_cli.reading.frames import is_path
+from codep_cli.reading.series import read_inputs
+from codep_cli.reading.update_cells import as_times
+from codep_cli.reading.update_columns import Expected
+from codep_cli.reading.updates import Batch
+from codep_cli.series.diagnosis import diagnose
+from codep_cli.series.gaps import FEWEST_ROWS
+from codep_cli.series.transforms import transformed
+from codep_cli.streaming.arrivals import Arrivals
+from codep_cli.streaming.pacer import Pace
+from codep_cli.streaming.schedule import span_number
+from codep_cli.streaming.timeline import Timeline
+from codep_cli.streaming.window import look_back
+
+
+class History:
+    def __init__(self, source: Any, settings: Settings) -> None:
+        self._source, self._settings = source, settings
+        self._reading = read_inputs([source], settings.resources, **settings.reading)
+        table, self._index = self._reading.table, self._reading.parts[0].index
+        if (np.diff(table.positions) < 0).any():
+            table = table.take_series(np.argsort(table.positions))
+        if table.n_series < 2:
+            raise DataError(f"{table.source}: a search needs at least 2 series, and there is 1.")
+        self.times: Floats | None = None
+        if self._index.labels is not None and table.index.dtype != object:
+            times = as_times(table.index) if self._index.dates else table.index.astype(np.float64)
+            if (np.diff(times) < 0).any():
+                order: Any = times.argsort(stable=True)
+                table, times = table.take_rows(order), times[order]
+            self.times = times
+        self.table = table
+
+    def timeline(self) -> Timeline:
+        if dates := self._index.dates:
+            return Timeline(True, dates.zoned, self.table.index.dtype == "M8[D]")
+        return Timeline(None if self.times is None else False)
+
+    def expected(self) -> Expected:
+        return Expected.after(self._reading, self.table.names, self._settings.reading)
+
+    def length(self, spent: int) -> int:
+        """The window that holds the whole history, if transforms use up `spent` slots."""
+        count, span = self.table.n_rows, self.timeline().length(self._settings.schedule.slot)
+        if span and self.times is not None:
+            count = int(span_number(self.times[-1], span) - span_number(self.times[0], span)) + 1
+        if count - spent < FEWEST_ROWS:
+            raise DataError(
+                f"{self.table.source} fills {counted(max(count - spent, 0), 'slot')}, too few to "
+                "be the window. Give --window, and the updates will fill it."
+            )
+        return count - spent
+
+    def check(self) -> None:
+        """Refuse what `detect` would, and tell what is left out or filled."""
+        table, settings = self.table, self._settings
+        if table.n_rows > look_back(settings.transforms):
+            transformed(table, settings.transforms, over_time=True)
+        table.warn_of_omissions()
+        gaps = np.isnan(table.values[:, -(settings.window or table.n_rows) :]).any(axis=1)
+        if gaps.any() and not settings.schedule.slot:
+            names = [table.names[i] for i in np.flatnonzero(gaps)]
+            filling = "0" if settings.aggregate == "sum" else "the value before it"
+            warn(
+                f"Filled gaps in {counted(len(names), 'series')} (each with {filling}): "
+                f"{first_few(names)}."
+            )
+
+    def diagnose(self, window: Floats) -> None:
+        if window.shape[1] >= FEWEST_ROWS:
+            matter = self._settings.question.query.measure != "spearman"
+            diagnose(replace(self.table, values=window), outliers_matter=matter)
+
+    def keep(self, names: list[str], state: str) -> None:
+        """Hold to the series of a saved state. A long history may have gained others since."""
+        position = {name: i for i, name in enumerate(self.table.names)}
+        if lost := [name for name in names if name not in position]:
+            raise other_query(state, f"it has series that this run lacks ({first_few(lost)})")
+        if new := sorted(position.keys() - set(names), key=position.__getitem__):
+            if self._reading.parts[0].layout != "long":
+                raise other_query(state, f"it lacks series of this run ({first_few(new)})")
+            warn(f"Left out {counted(len(new), 'series')} (not in {state}): {first_few(new)}.")
+        self.table = self.table.take_series(np.array([position[name] for name in names]))
+
+    def rows_after(self, pace: Pace) -> list[Batch]:
+        """The rows that the history has gained since a state was saved."""
+        times, table = self.times, self.table
+        if (times is None) != (pace.now is None):
+            return []
+        latest = pace.doubted.times[0] if pace.doubted else pace.now or 0.0
+        first = pace.rows if times is None else int(times.searchsorted(latest, "right"))
+        rows = slice(first, table.n_rows - self._is_being_written())
+        values = np.array(table.values[:, rows].T, order="C")
+        series = np.arange(table.n_series, dtype=np.int32)[None]
+        stamps = np.full(len(values), np.nan) if times is None else times[rows]
+        return [Batch(Arrivals(stamps, series, values, True))] if len(values) else []
+
+    def _is_being_written(self) -> bool:
+        """Whether the history is plain text whose last line has no end yet."""
+        source = self._source
+        if not is_path(source) or not os.path.isfile(source):
+            return False
+        with open(source, "rb") as file:
+            file.seek(max(0, os.path.getsize(source) - 64))
+            tail = file.read()
+        return tail.replace(b"\n", b"").replace(b"\r", b"").replace(b"\t", b"").decode(
+            errors="replace"
+        ).isprintable() and not tail.endswith((b"\n", b"\r"))

@@ -1,0 +1,106 @@
+"""The keywords of a stream, checked before anything is read."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codep_cli.api.question import QueryOptions, Question
+from codep_cli.errors import UsageError, choose, require_at_least, suggest
+from codep_cli.reading.options import ReadOptions, checked
+from codep_cli.scheduling.resources import Resources
+from codep_cli.series.gaps import FEWEST_ROWS
+from codep_cli.series.transforms import Transform, parse_transforms
+from codep_cli.streaming.events import EMITS
+from codep_cli.streaming.modes import MODES
+from codep_cli.streaming.schedule import Schedule, Span
+from codep_cli.streaming.slots import AGGREGATES
+from codep_cli.streaming.tracker import can_be_incremental
+from codep_cli.streaming.window import check_transforms
+
+DEFAULT_MAX_RESULTS = 1_000_000
+
+
+class StreamOptions(QueryOptions, ReadOptions, total=False):
+    signed: bool | None
+    transform: str | Sequence[str] | None
+    window: int | None
+    slot: Span | None
+    aggregate: str | None
+    epoch: Span | None
+    epoch_arrivals: int | None
+    mode: str | None
+    emit: str | None
+    state: str | os.PathLike[str] | None
+    max_results: int | None
+    threads: int | None
+    memory: str | int | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    question: Question
+    transforms: Sequence[Transform]
+    window: int | None  # None for the length of the history
+    schedule: Schedule
+    aggregate: str
+    mode: str
+    emit: str
+    max_results: int
+    reading: ReadOptions
+    resources: Resources
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Settings":
+        for keyword in options.keys() - StreamOptions.__optional_keys__:
+            hint = suggest(keyword, StreamOptions.__optional_keys__)
+            raise UsageError(f"There is no option {keyword!r}.{hint}")
+        given = {key: value for key, value in options.items() if value is not None}
+        get = given.get
+        return cls(
+            Question.of(given),
+            parse_transforms(get("transform")),
+            get("window"),
+            Schedule.of(get("slot"), get("epoch"), get("epoch_arrivals")),
+            choose("--aggregate", get("aggregate", "last"), AGGREGATES),
+            choose("--mode", get("mode", "hybrid"), MODES),
+            choose("--emit", get("emit", "changes"), EMITS),
+            get("max_results", DEFAULT_MAX_RESULTS),
+            checked({key: given[key] for key in given.keys() & ReadOptions.__optional_keys__}),
+            Resources.of(get("threads"), get("memory")),
+        )
+
+    def __post_init__(self) -> None:
+        query = self.question.query
+        require_at_least("--window", self.window, FEWEST_ROWS)
+        require_at_least("--max-results", self.max_results, 1)
+        check_transforms(self.transforms, self.aggregate)
+        if (query.top_k or 0) > self.max_results:
+            raise UsageError(
+                "--top-k is more than --max-results. Lower the one or raise the other."
+            )
+        if self.mode == "incremental" and not can_be_incremental(query):
+            raise UsageError(
+                "--mode incremental is for pearson and euclidean, without --signed. "
+                "Use --mode recompute."
+            )
+
+    def identity(self) -> dict[str, Any]:
+        """What a state must share with the run that opens it, by the name of each flag."""
+        query = self.question.query
+        return {
+            "measure": query.measure,
+            "pattern": ",".join(str(side) for side in query.pattern if side),
+            "tau": None if query.tau is None else float(query.tau),
+            "top-k": query.top_k and int(query.top_k),
+            "min-jump": None if query.min_jump is None else float(query.min_jump),
+            "irreducible": bool(query.irreducible),
+            "min-size": int(query.min_size),
+            "combine": query.combine,
+            "bins": int(query.bins),
+            "signed": bool(query.signed),
+            "transform": ",".join(map(str, self.transforms)) or None,
+            "window": self.window and int(self.window),
+            "slot": self.schedule.slot,
+            "aggregate": self.aggregate,
+        }

@@ -1,0 +1,113 @@
+"""Which column of a feed holds what, from its header or else from its first line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from codep_cli.reading.cells import heads_dates, kind_of
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.index import COUNTER_NAMES
+from codep_cli.reading.joining import series_names
+from codep_cli.reading.long_table import SERIES_HEADINGS
+from codep_cli.reading.options import ReadOptions
+from codep_cli.reading.series import Reading
+
+LEFT_OUT, UNKNOWN = -1, -2  # in place of a series: one of the history that is not used, or neither
+_VALUE_HEADINGS = ("value", "adj close", "price", "close", "last")
+
+
+class Columns(NamedTuple):
+    names: Sequence[str]
+    time: list[int]  # none, one, or a date and a time of day
+    key: int | None  # the column that names a tick's series
+    values: list[int]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the history and the options lead us to expect of the updates."""
+
+    series: dict[str, int]  # of each name in the history: its number in the stream, or LEFT_OUT
+    header: list[str]  # the history's own
+    index: list[str]  # the names of its columns of row labels
+    labels_are_text: bool
+    dialect: Dialect
+    options: ReadOptions
+
+    @classmethod
+    def after(cls, history: Reading, names: Sequence[str], options: ReadOptions) -> "Expected":
+        part = history.parts[0]
+        frame, index, all_names = part.frame, part.index, series_names([part], [None])
+        series = dict.fromkeys([*all_names, *part.other_columns], LEFT_OUT)
+        series |= {name: number for number, name in enumerate(names)}
+        has_header = frame.has_header and part.layout != "rows"
+        order = index.dates.order if index.dates else None
+        return cls(
+            series,
+            frame.names if has_header else all_names,
+            [frame.names[column] for column in index.columns] if has_header else [],
+            index.labels is not None and index.labels.dtype == object,
+            replace(frame.dialect, date_order=order),
+            options,
+        )
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        known = {cell for cell in cells if cell in self.series}
+        others = {kind_of(cell, self.dialect.gaps) for cell in cells if cell not in known}
+        return 2 * len(known) > len(cells) or not others & {"number", "date"}
+
+    def named(self, names: Sequence[str], *, one_series: bool = False) -> Columns | None:
+        """The columns under this header; None if it is not that of a feed."""
+        known = [i for i, name in enumerate(names) if name in self.series]
+        others = [i for i in range(len(names)) if i not in known or one_series]
+        key = _headed(names, range(len(names)), self.options.get("series"), SERIES_HEADINGS)
+        n_used = sum(self.series[names[i]] >= 0 for i in known if i != key)
+        if not one_series and n_used and (key is None or n_used > 1):
+            time = self._time(names, others, first=bool(self.index))
+            values = [i for i, name in enumerate(names) if i not in time and name]
+            return Columns(names, [] if self.labels_are_text else time, None, values)
+        time = self._time(names, [i for i in range(len(names)) if i != key], first=True)
+        rest = [i for i in range(len(names)) if i not in time and i != key]
+        if key is None and not one_series and len(rest) == 2:
+            key, *rest = rest
+        value = _headed(names, rest, self.options.get("value"), _VALUE_HEADINGS)
+        value = rest[0] if len(rest) == 1 else value
+        if value is None or not time or (key is None and not one_series):
+            return None
+        return Columns(names, time, None if one_series else key, [value])
+
+    def unnamed(self, cells: Sequence[str], *, one_series: bool = False) -> Columns | None:
+        """The columns of a feed without a header, from one of its lines."""
+        if one_series:
+            return Columns(["", ""], [0], None, [1]) if len(cells) == 2 else None
+        if len(cells) == 3 and (
+            cells[1] in self.series or kind_of(cells[1], self.dialect.gaps) == "text"
+        ):
+            return Columns(["", "", ""], [0], 1, [2])
+        plain = [name for name in self.header if name not in self.index]
+        for names in (self.header, plain, ["time", *plain]):
+            if len(names) == len(cells):
+                return self.named(names)
+        return None
+
+    def _time(self, names: Sequence[str], candidates: list[int], *, first: bool) -> list[int]:
+        """The columns named as in the history, or like times, or else with `first` the first."""
+        if self.options.get("index") == "none" and not first:
+            return []
+        if own := [i for name in self.index for i in candidates if names[i] == name]:
+            return own
+        likely = [
+            i
+            for i in candidates
+            if heads_dates(names[i])
+            or names[i].casefold() in COUNTER_NAMES
+            or names[i] == self.options.get("index")
+        ]
+        return likely[:1] or [i for i in candidates if i == 0 and (first or not names[i])]
+
+
+def _headed(
+    names: Sequence[str], candidates: Sequence[int], asked: str | None, usual: Sequence[str]
+) -> int | None:
+    wanted = [asked.casefold(), *usual] if asked else usual
+    return next((i for name in wanted for i in candidates if names[i].casefold() == name), None)

@@ -1,0 +1,129 @@
+"""Lines of a text feed, gathered as they come and decoded many at a time."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from codep_cli.arrays import Ints
+from codep_cli.reading.dialect import Dialect, find_separator, split_line
+from codep_cli.reading.header import is_comment
+from codep_cli.reading.update_cells import Decoder
+from codep_cli.reading.update_columns import Columns
+from codep_cli.streaming.arrivals import Arrivals
+
+SEAL_BYTES = 256
+_FILLER = " \t,;\x1a"  # of a line that says nothing
+
+
+class Bookmark(NamedTuple):
+    """How far a file has been read."""
+
+    offset: int = 0  # bytes; rows of a table that is read whole
+    line: int = 0
+    seal: int = 0  # a checksum of what comes just before the offset, to tell a new file
+    heading: str = ""  # the line that showed the columns
+    taken_line: int = 0  # in a folder's file, lines past the offset are taken as far as this one
+
+
+def seal_of(data: bytes) -> int:
+    return zlib.crc32(data[-SEAL_BYTES:])
+
+
+@dataclass
+class Gathered:
+    """The cells of whole lines, from one file or from many alike."""
+
+    times: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)  # the number of each in its file
+    dialect: Dialect | None = None
+
+
+class Splitter:
+    """Cuts the lines of one file into cells. `series` is the name of a file's only series."""
+
+    def __init__(self, label: str, decoder: Decoder, series: str | None) -> None:
+        self.label, self._decoder, self.series = label, decoder, series
+        self.columns: Columns | None = None
+        self.heading, self.dialect, self.unread = "", decoder.expected.dialect, 0
+        self._has_header = False
+
+    def gather(self, data: bytes, lines_before: int, into: Gathered) -> None:
+        encoding = self._decoder.expected.options.get("encoding") or "utf-8"
+        lines = data.decode(encoding, "replace").replace("\ufeff", "").split("\n")
+        for number, line in enumerate(lines, lines_before + 1):
+            line = line.rstrip("\r")
+            if not line.strip(_FILLER) or (line[0] in "#/ " and self._is_remark(line)):
+                continue
+            columns = self.columns or self.settle(line)
+            if line == self.heading and self._has_header:
+                continue
+            cells = split_line(line, self.dialect.separator or ",")
+            width = len(columns.names) if columns else 0
+            if not columns or len(cells) < width or any(map(str.strip, cells[width:])):
+                self.unread += 1
+                self._decoder.losses.add("brokenLines", 1, f"{self.label}, line {number}")
+                continue
+            into.lines.append(number)
+            into.dialect = self.dialect
+            into.values += [cells[i] for i in columns.values]
+            if columns.time:
+                into.times.append(" ".join([cells[i] for i in columns.time]))
+            if columns.key is not None:
+                into.names.append(cells[columns.key].strip())
+            elif self.series is not None:
+                into.names.append(self.series)
+
+    def _is_remark(self, line: str) -> bool:
+        first = split_line(line, self.dialect.separator or ",")[0]
+        return is_comment(first, self.dialect.gaps) and first not in self._decoder.expected.series
+
+    def settle(self, line: str) -> Columns | None:
+        """Try to tell the columns from this line."""
+        expected, one_series = self._decoder.expected, self.series is not None
+        usual = expected.dialect
+        separator = expected.options.get("separator") or (
+            usual.separator
+            if usual.separator and usual.separator not in " ," and usual.separator in line
+            else find_separator([line], usual.gaps)
+        )
+        cells = [cell.strip() for cell in split_line(line, separator)]
+        if len(cells) < 2:
+            return None
+        self._has_header = expected.is_header(cells)
+        find = expected.named if self._has_header else expected.unnamed
+        self.columns = find(cells, one_series=one_series)
+        if self.columns:
+            self.heading, self.dialect = line, _dialect(usual, separator)
+        return self.columns
+
+
+def decoded(gathered: Gathered, splitter: Splitter, decoder: Decoder) -> tuple[Arrivals, Ints]:
+    """The arrivals in these cells, and which of the gathered lines each is."""
+    wide = bool(gathered.lines and not gathered.names)
+    width = len(gathered.values) // len(gathered.lines) if wide else 1
+
+    def place(at: int) -> str:
+        file = f"the file of {gathered.names[at]}" if splitter.series else splitter.label
+        return f"{file}, line {gathered.lines[at]}"
+
+    values = decoder.numbers(
+        gathered.values, gathered.dialect or splitter.dialect, lambda at: place(at // width)
+    )
+    if wide and splitter.columns:
+        series = decoder.owners_of_columns(splitter.columns, splitter.label)
+    else:
+        series = decoder.owners(gathered.names, place)
+    times = pl.Series(gathered.times, dtype=pl.String) if gathered.times else None
+    return decoder.arrivals(times, series, np.reshape(values, (-1, width)), wide, place)
+
+
+def _dialect(usual: Dialect, separator: str) -> Dialect:
+    """A few lines are too little to tell the decimal mark by, so the history's holds."""
+    decimal = usual.decimal if usual.decimal_is_given or separator == usual.separator else None
+    decimal = decimal or ("." if separator == "," else None)
+    return replace(usual, separator=separator, decimal=decimal, decimal_is_given=bool(decimal))

@@ -1,0 +1,1 @@
+"""Keeps the results of a search exact on a sliding window."""

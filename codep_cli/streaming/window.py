@@ -1,0 +1,91 @@
+"""The window that is searched: the slots, transformed. Only what changed is worked out again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from codep_cli.arrays import Bools, Floats, Ints
+from codep_cli.errors import UsageError
+from codep_cli.series.table import SeriesTable
+from codep_cli.series.transforms import FRACDIFF_CUT, Transform, transformed
+from codep_cli.streaming.slots import UNCHANGED, Slots
+
+_RATIOS = ("returns", "log-returns")
+_SAFE_SIZE = 1e150  # no sum or difference of such values overflows, nor a ratio with its inverse
+
+
+def check_transforms(transforms: Sequence[Transform], aggregate: str) -> None:
+    """Refuse the ratios that a sound feed could make divide by zero."""
+    names = [transform.name for transform in transforms if transform.over_time]
+    for place, name in enumerate(names):
+        if name in _RATIOS and (place or aggregate == "sum"):
+            cause = f"--transform {names[place - 1]}" if place else "--aggregate sum"
+            raise UsageError(
+                f"{name} cannot follow {cause} in a stream: a quiet slot gives 0. Use diff."
+            )
+
+
+def look_back(transforms: Sequence[Transform]) -> int:
+    """How many slots the transforms use up before they give their first row."""
+    ones = np.ones((1, 2 + len(transforms) * int(1 / FRACDIFF_CUT)))
+    return ones.shape[1] - _applied(transforms, ones, over_time=True).shape[1]
+
+
+class Window:
+    def __init__(
+        self, n_series: int, length: int, aggregate: str, transforms: Sequence[Transform]
+    ) -> None:
+        self._transforms, self._look_back = transforms, look_back(transforms)
+        names = {transform.name for transform in transforms}
+        self._positive = "log-returns" in names
+        self._smallest = 1 / _SAFE_SIZE if names & set(_RATIOS) else 0.0
+        plain = aggregate == "last" and not self._look_back
+        self._largest = np.inf if plain else _SAFE_SIZE
+        self.slots = Slots(n_series, length + self._look_back, aggregate, self._smallest)
+        self._rows: Floats = np.empty((n_series, 0))  # after the transforms over time
+        self.values = self._rows  # and after the others
+        self._opened = 0  # slots, at the last refresh
+
+    def unusable(self, values: Floats) -> Bools:
+        """The values that the transforms are not defined for, or that would overflow."""
+        sizes = np.abs(values)
+        return ((values if self._positive else sizes) < self._smallest) | (sizes > self._largest)
+
+    def refresh(self) -> Ints | None:
+        """Bring `values` up to date. Returns the changed series; None if the window slid."""
+        slots = self.slots
+        slid, width = slots.opened - self._opened, max(len(slots.keys) - self._look_back, 0)
+        changed = None if slid else np.flatnonzero(slots.changed_from != UNCHANGED)
+        count = min(width, slots.opened - min(int(slots.changed_from.min()), self._opened))
+        slots.changed_from[:], self._opened = UNCHANGED, slots.opened
+        if slid:
+            self._slide(slid, width)
+        if count:
+            fed = slots.since(slots.opened - count - self._look_back, changed)
+            series = slice(None) if changed is None else changed
+            self._rows[series, -count:] = _applied(self._transforms, fed, over_time=True)
+        if not width or all(transform.over_time for transform in self._transforms):
+            self.values = self._rows
+        elif changed is None:
+            self.values = _applied(self._transforms, self._rows, over_time=False)
+        elif len(changed):
+            self.values[changed] = _applied(self._transforms, self._rows[changed], over_time=False)
+        return changed
+
+    def _slide(self, count: int, width: int) -> None:
+        before, kept = self._rows, width - count
+        if width != before.shape[1]:
+            self._rows = np.empty((len(before), width))
+            if kept > 0:
+                self._rows[:, :kept] = before[:, -kept:]
+        elif kept > 0:
+            flat = before.reshape(-1)  # as one run, which moves without a copy
+            flat[:-count] = flat[count:]
+
+
+def _applied(transforms: Sequence[Transform], values: Floats, *, over_time: bool) -> Floats:
+    if not transforms:
+        return values
+    n_series, n_rows = values.shape
+    table = SeriesTable(("",) * n_series, values, np.arange(n_rows), np.arange(n_series), "")
+    return transformed(table, transforms, over_time=over_time).values

@@ -1,0 +1,93 @@
+"""The file of `--state`: a zip of NumPy arrays and one JSON record, used by one run at a time."""
+
+import glob
+import json
+import os
+import sys
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codep_cli.errors import CodepError, DataError
+from codep_cli.writing.atomic import explained, replacing
+
+FORMAT, VERSION = "codep stream state", 1
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class StateFile:
+    """The lock is on a file beside it, as the state itself is replaced at every save.
+
+    The system drops the lock with the process, so a crash leaves nothing to clean up.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        real = Path(os.path.realpath(path))
+        with explained(self.path):
+            self._lock = open(f"{real}.lock", "ab")  # noqa: SIM115
+        try:
+            _lock(self._lock.fileno())
+        except (BlockingIOError, PermissionError):
+            self.close()
+            raise CodepError(
+                f"Another run is using {self.path}. Wait for it to end, or give another --state."
+            ) from None
+        for draft in real.parent.glob(f".{glob.escape(real.name)}.????????.part"):
+            draft.unlink(missing_ok=True)  # of a run that was killed while it saved
+
+    def load(self) -> tuple[dict[str, Any], Arrays] | None:
+        if not os.path.exists(self.path):
+            return None
+        with open(self.path, "rb") as file, self.checked():
+            if zipfile.ZipFile(file).testzip():
+                raise ValueError("a checksum fails")
+            arrays = dict(np.lib.npyio.NpzFile(file))
+            record = json.loads(arrays.pop("record").tobytes())
+            if record["format"] != FORMAT:
+                raise ValueError("another format")
+            version = int(record["version"])
+        if version > VERSION:
+            raise DataError(
+                f"{self.path} was saved by a later release of codep. Upgrade to use it."
+            )
+        return record, arrays
+
+    def save(self, record: Mapping[str, Any], arrays: Arrays) -> None:
+        text = json.dumps({"format": FORMAT, "version": VERSION, **record}, allow_nan=False)
+        members: dict[str, Any] = {"record": np.frombuffer(text.encode(), np.uint8), **arrays}
+        with replacing(self.path) as file:
+            np.savez(file, **members)
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """Turn a failure to make sense of the state into one message."""
+        try:
+            yield
+        except (CodepError, MemoryError):
+            raise
+        except Exception as error:
+            raise DataError(
+                f"{self.path} is damaged, or is not a state of codep stream. It is left as it is: "
+                "restore it, or remove it to start again from the history."
+            ) from error
+
+    def close(self) -> None:
+        self._lock.close()
+
+
+def _lock(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
