@@ -46,6 +46,7 @@ class Form(NamedTuple):
     growth: Space  # in which members are ordered, and all but the last are found
     final: Space
     needs: Floats32  # from `least_needs`
+    largest_square: float  # in the space of growth
     vectors: Floats
 
 
@@ -108,7 +109,7 @@ def extend(
         if placed == 0 and not last:
             # Of two equal sides the shorter is the anchor, which takes a leader with a strong pull.
             floor = square / 4 if mirrored and n_right == 2 else -np.inf
-            marked = _mark_leaders(space.squares, g, form.needs, floor, fixed, n_right, marks)
+            marked = _mark_leaders(form, g, floor, fixed, marks)
         else:
             terms = _terms(form, space, anchor, reaches[at]) if last else fixed
             share = 1.0 if last else placed / (n_right - 1)
@@ -187,21 +188,18 @@ def _has_cancelled(vectors: Floats, side: Ints32) -> bool:
 
 
 @scan_kernel(fastmath={"contract"}, forceinline=True)
-def _mark_leaders(
-    squares: Floats32,
-    g: Floats32,
-    needs: Floats32,
-    floor: float,
-    terms: Terms,
-    k: int,
-    marks: Marks,
-) -> bool:
+def _mark_leaders(form: Form, g: Floats32, floor: float, terms: Terms, marks: Marks) -> bool:
     """The first of a side's two first members is the one with the greater pull."""
+    k, squares, needs = form.n_right, form.growth.squares, form.needs
     quadratic, linear = np.float32(terms.quadratic), np.float32(terms.linear / k)
     constant, trim = np.float32(terms.constant / k), np.float32(terms.trim / k)
+    # A pair whose leader points away from x does so as a whole, and a cone gives that no credit.
+    one_way = form.geometry == Geometry.CONE and k == 2
+    away = np.float32(constant + 2 * trim * form.largest_square if one_way else np.inf)
     least, flags, marked = np.float32(floor), marks.flags, False
     for d in range(len(g)):
         pull = (quadratic * g[d] + linear) * g[d] + (trim * squares[d] + constant)
+        pull = away if (g[d] < 0) & (away < pull) else pull
         passes = (pull >= needs[d]) & (pull >= least)
         flags[d] = passes
         marked |= passes

@@ -42,7 +42,9 @@ def quadratic_grower(
         if leads:
             least_needs(space, shape.right, needs)
         final = spaces.sharper(space, reach) if space.flattened else space
-        form = Form(int(geometry), *shape, space, final, needs, spaces.vectors)
+        form = Form(
+            int(geometry), *shape, space, final, needs, float(space.squares.max()), spaces.vectors
+        )
         return QuadraticGrower(form, reach_of)
 
     if not spaces.is_ready(reach):
