@@ -14,6 +14,7 @@ from codep_cli.features.panel import Field
 from codep_cli.messages import first_few
 from codep_cli.reading.cells import Kind, commonest
 from codep_cli.reading.frame import Frame
+from codep_cli.reading.levels import coded_levels
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _ALSO_LEVELS = frozenset(("na", "nat", "none"))  # gaps among numbers; among words, they are words
@@ -75,7 +76,7 @@ class Appended:
             if column not in categorical and self._is_boolean(cells):
                 values[:, at] = self._truths(cells, column, at, flaws)
             else:
-                levels[at], values[:, at] = _coded(cells, gaps)
+                levels[at], values[:, at] = coded_levels(cells, gaps, exact=column in categorical)
         valued = ~np.isnan(np.fmax.reduce(values, axis=0))
         found: list[Field] = []
         tensors: dict[str, dict[str, int]] = {}
@@ -142,14 +143,6 @@ def _in_order(frame: Frame, names: list[str]) -> Frame:
         return frame
     columns = dict(zip(frame.names, frame.columns, strict=True))
     return replace(frame, names=names, columns=[columns[name] for name in names])
-
-
-def _coded(cells: pl.Series, gaps: Collection[str]) -> tuple[dict[str, int], Floats]:
-    words = sorted(word for word in cells.drop_nulls().unique() if word.lower() not in gaps)
-    levels = {word: code for code, word in enumerate(words)}
-    return levels, cells.cast(pl.Enum(words), strict=False).to_physical().cast(
-        pl.Float64
-    ).to_numpy()
 
 
 def _finished(field: Field, flaws: dict[int, str], valued: NDArray[np.bool_]) -> Field:

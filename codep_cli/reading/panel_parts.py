@@ -1,5 +1,6 @@
 """One table of a panel: which columns name its assets and dates, and each row once."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.features.panel import Field
 from codep_cli.messages import first_few
-from codep_cli.reading.cells import heads_dates
+from codep_cli.reading.cells import SUMMARY, heads_dates
 from codep_cli.reading.index import is_counter, is_unnamed
 from codep_cli.reading.panel_columns import Appended
 from codep_cli.series.table import Omission
 
 ASSET_HEADINGS = ("asset", "ticker", "symbol", "id")
+_ROUNDED = 5e-3  # how far a total or an average may be off, as a share of it
 
 
 class Keys(NamedTuple):
@@ -74,6 +76,9 @@ def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
 
     omissions = [omission for frame in table.frames for omission in frame.omissions]
     omissions.append(Omission("column", [table.names[x] for x in dates], "dates are not features"))
+    if row_assets[-1] > row_assets[:-1].max(initial=0) and _sums_up(assets[-1], values, rows):
+        omissions.append(Omission("row", [assets[-1]], "a summary of the others"))
+        assets, rows, row_assets = assets[:-1], rows[:-1], row_assets[:-1]
     part = PanelPart(table.label, assets.to_list(), values, fields, place, rows, row_assets)
     if time is not None:
         moments, doubt = table.moments(time)
@@ -138,6 +143,16 @@ def _is_filler(table: Appended, column: int) -> bool:
     return (
         kind == "number" and numbered and (is_unnamed(frame, column) or is_counter(frame, column))
     )
+
+
+def _sums_up(name: str, values: Floats, rows: Ints) -> bool:
+    """Whether the last row is a footer. Its name alone may be a company's, as Total and SUM are."""
+    if not re.fullmatch(SUMMARY, name):
+        return False
+    last, others = values[rows[-1]], values[rows[:-1]]
+    sums, counts = np.nansum(others, axis=0), np.count_nonzero(others == others, axis=0)
+    fits = np.isclose(last, sums, _ROUNDED) | np.isclose(last * counts, sums, _ROUNDED)
+    return bool(2 * fits.sum() > np.count_nonzero(last == last))
 
 
 def _each_key_once(part: PanelPart) -> PanelPart:
