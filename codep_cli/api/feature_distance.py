@@ -159,7 +159,7 @@ def _selected(job: FeatureJob) -> tuple[Snapshots, int, list[Omission]]:
         omissions += passed_over
     else:
         columns = select_columns(panel, entries, strict=query.strict)
-        omissions = [omission for omission in omissions if omission.kind != "column"]
+        omissions = [x for x in omissions if x.kind != "column" or set(x.names) & set(entries)]
     for omission in omissions:
         if omission.names:
             warn(omission.sentence())
