@@ -52,7 +52,7 @@ def _pandas_columns(data: Any) -> Columns:
     if (
         index.names == [None]
         and index.dtype.kind in "iu"
-        and np.array_equal(index, range(len(index)))
+        and np.array_equal(index, np.arange(len(index)))
     ):
         return Columns(names, columns)
     levels = [_pandas_column(index.get_level_values(i).to_series()) for i in range(index.nlevels)]
