@@ -73,6 +73,17 @@ class _Head:
         self.filled_width = max(_filled_width(rows[i]) for i in self.body)
         columns = zip(*(self.looks[i] for i in self.body), strict=True)
         self.kinds = [commonest(column) for column in columns]
+        if self._dates_describe_names():
+            self.kinds = ["text" if kind == "date" else kind for kind in self.kinds]
+
+    def _dates_describe_names(self) -> bool:
+        """As a day of listing does. Such a date may be blank, so it does not mark a row."""
+        if "date" not in self.kinds or "text" not in self.kinds[: self.kinds.index("date")]:
+            return False
+        names, dates = (
+            [self.rows[i][self.kinds.index(kind)] for i in self.body] for kind in ("text", "date")
+        )
+        return len(set(names)) == len(names) and 2 * len(set(dates)) > len(dates) > 1
 
     def _body(self) -> list[int]:
         """Rows of data of one width: the first long run of them, or else the commonest."""

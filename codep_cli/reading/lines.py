@@ -123,7 +123,12 @@ def _end_of_table(
             notes[line] = True
         elif not set_apart:
             break
-    return int(rows[-1]) + 1, notes
+    end = int(rows[-1]) + 1
+    if header.kinds[0] == "text" and "date" not in header.kinds and stray[end:][:1].any():
+        # A named row with every cell filled is flawed data, not a footer.
+        cells = split_line(text[end], separator)
+        end += len(cells) == header.width and all(map(str.strip, cells))
+    return end, notes
 
 
 def _holds_number(cells: list[str]) -> bool:

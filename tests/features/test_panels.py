@@ -271,3 +271,14 @@ def test_bad_arrays():
         feature_distance([[[1, 2], [3, 4]], [[5, np.inf], [7, 8]]])
     with pytest.raises(DataError, match="assets × features"):
         feature_distance(np.ones(3))
+
+
+@pytest.mark.parametrize("listed", ["", "unknown"])
+def test_rows_without_a_date_of_listing_stay(saved, features_of, listed):
+    panel = saved(f"asset,x,IPO|A,1,{listed}|B,2,1987-01-05|C,3,2001-02-03|D,5,2004-08-19|E,8,")
+    assert features_of(panel)["x"].to_list() == [1, 2, 3, 5, 8]
+
+
+def test_a_stray_word_in_the_last_row_is_no_footer(saved):
+    with pytest.raises(DataError, match="line 4, column 'x': 'oops'"):
+        feature_distance(saved("asset,Sector,x|A,Oil,1|B,Tech,2|C,Oil,oops"))
