@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
 from codep_cli.features.averages import medians
-from codep_cli.features.kernels import add_weighted
+from codep_cli.features.kernels import add_weighted, add_weighted_with_totals
 from codep_cli.features.metrics import Distances, Metric
 from codep_cli.features.survey import Survey
 from codep_cli.messages import warn
@@ -63,12 +65,16 @@ def mean_distances(
             "Pairs are averaged over different dates, so the distances can break the triangle "
             "inequality. --collapse mean keeps it."
         )
-    sums, totals = np.zeros((count, count)), np.zeros((count * uneven, count))
+    sums: NDArray[Any] = np.zeros((count, count), np.complex128 if uneven else np.float64)
 
     def add_date(distances: Distances, assets: Ints, weight: float) -> None:
         def add(block: Block) -> None:
             cells = distances.between(block.rows, block.columns)
-            add_weighted(cells, weight, assets[block.rows], assets[block.columns], sums, totals)
+            if uneven:
+                rows, columns = assets[block.rows], assets[block.columns]
+                add_weighted_with_totals(cells, weight, rows, columns, sums)
+            else:
+                add_weighted(cells, weight, block.top, block.left, sums)
 
         run_blocks(add, upper_blocks(len(assets), side), resources.threads)
 
@@ -82,7 +88,8 @@ def mean_distances(
 
     def between(left: slice, right: slice) -> Floats:
         with np.errstate(invalid="ignore"):
-            return sums[left, right] / (totals[left, right] if uneven else whole)
+            own = sums[left, right]
+            return own.real / own.imag if uneven else own / whole
 
     return between
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.jit import scan_kernel
@@ -147,22 +148,21 @@ def fold_chisq(cells: Floats, left: Floats, across: Floats) -> None:
 
 
 @scan_kernel
-def add_weighted(
-    cells: Floats, weight: float, rows: Ints, columns: Ints, sums: Floats, totals: Floats
+def add_weighted(cells: Floats, weight: float, top: int, left: int, sums: Floats) -> None:
+    """Add w·D to the sums of a run of assets against another."""
+    for i in range(len(cells)):
+        line, run = cells[i], sums[top + i, left:]
+        for j in range(len(line)):
+            run[j] += weight * line[j]
+
+
+@scan_kernel
+def add_weighted_with_totals(
+    cells: Floats, weight: float, rows: Ints, columns: Ints, sums: NDArray[np.complex128]
 ) -> None:
-    """Add a block to the running Σw·D of its assets, and to their Σw unless `totals` is empty."""
-    first = columns[0]
-    unbroken = columns[-1] - first == len(columns) - 1
-    for i in range(len(rows)):
-        line = cells[i]
-        if unbroken and not len(totals):
-            run = sums[rows[i], first:]
-            for j in range(len(line)):
-                run[j] += weight * line[j]
-            continue
+    """Add w·D + w·i for the pairs that have a value: a sum and its total move in one step."""
+    for i in range(len(cells)):
+        line, run = cells[i], sums[rows[i]]
         for j in range(len(line)):
             if line[j] == line[j]:
-                row, column = np.uint64(rows[i]), np.uint64(columns[j])
-                sums[row, column] += weight * line[j]
-                if len(totals):
-                    totals[row, column] += weight
+                run[np.uint64(columns[j])] += complex(weight * line[j], weight)

@@ -62,16 +62,13 @@ class Appended:
     ) -> tuple[Floats, list[Field]]:
         """Rows × `columns` as numbers, and the fields in the order of the file."""
         words = {x for x in columns if x in categorical or self.holds_names(x)}
-        numbers = [column for column in columns if column not in words]
-        stored = {column: at for at, column in enumerate([*numbers, *sorted(words)])}
-        values, flaws = np.empty((self.starts[-1], len(columns))), dict[int, str]()
-        for frame, start in zip(self.frames, self.starts, strict=False):
-            own, own_flaws = frame.numbers_and_flaws(numbers)
-            values[start : start + frame.height, : len(numbers)] = own.T
-            flaws = own_flaws | flaws
+        stored = {column: at for at, column in enumerate(columns)}
+        read = [_blanked(frame, words).numbers_and_flaws(columns) for frame in self.frames]
+        values = (np.hstack([own for own, _ in read]) if len(read) > 1 else read[0][0]).T
+        flaws = {at: flaw for _, own in reversed(read) for at, flaw in own.items()}
         gaps = (self.first.dialect.gaps - _ALSO_LEVELS).union(gap_marks)
         levels = {}
-        for column in words:
+        for column in sorted(words):
             cells, at = self.text(column), stored[column]
             if column not in categorical and self._is_boolean(cells):
                 values[:, at] = self._truths(cells, column, at, flaws)
@@ -143,6 +140,13 @@ def _in_order(frame: Frame, names: list[str]) -> Frame:
         return frame
     columns = dict(zip(frame.names, frame.columns, strict=True))
     return replace(frame, names=names, columns=[columns[name] for name in names])
+
+
+def _blanked(frame: Frame, columns: Collection[int]) -> Frame:
+    """With gaps in these columns, which so keep a place among the numbers."""
+    gaps = pl.Series(np.full(frame.height, np.nan))
+    cells = [gaps if column in columns else own for column, own in enumerate(frame.columns)]
+    return replace(frame, columns=cells)
 
 
 def _finished(field: Field, flaws: dict[int, str], valued: NDArray[np.bool_]) -> Field:
