@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from codep_cli.api.pair_output import Sink, fitted, put_out
+from codep_cli.api.pair_output import Sink, fitted, put_out, warn_of_empty_pairs
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.features.choices import Choice
 from codep_cli.features.neighbours import BYTES_PER_NEIGHBOUR, nearest, neighbour_frames
 from codep_cli.features.query import FeatureQuery
 from codep_cli.features.similarity import Similarity
 from codep_cli.features.survey import Survey
-from codep_cli.messages import counted, warn
 from codep_cli.pairs.layout import Layout
 from codep_cli.pairs.scan import Scan
 from codep_cli.pairs.source import PairSource, upper_blocks
@@ -95,7 +94,7 @@ def _stored(
     """For a job that goes over the pairs twice; and the largest distance."""
     count = len(source.names)
     resources.require(_BYTES_PER_STORED_CELL * count**2, f"Holding {count:,} × {count:,} distances")
-    square = Square.of(source.names, _scan(source, resources, progress).tiles(), counts=True)
+    square = Square.of(_scan(source, resources, progress), counts=True)
     return replace(source, cells=square.cells), float(np.fmax.reduce(square.values, axis=None))
 
 
@@ -170,7 +169,5 @@ def _put_out_neighbours(
         found = nearest(scan, count)
     with watch.stage("Write"):
         sink.take(neighbour_frames(found, pl.Series(source.names, dtype=pl.String)))
-    if empty := scan.tally.undefined:
-        cause = f"{source.label} is undefined{source.undefined_when}"
-        warn(f"No value for {empty:,} of {counted(scan.tally.pairs, 'pair')}: {cause}.")
+    warn_of_empty_pairs(scan)
     return scan.tally.stats()

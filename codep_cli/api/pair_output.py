@@ -10,6 +10,7 @@ import polars as pl
 from codep_cli.messages import counted, note, warn
 from codep_cli.pairs.arrange import arrange, bytes_needed, bytes_per_thread
 from codep_cli.pairs.layout import Layout
+from codep_cli.pairs.scan import Scan
 from codep_cli.pairs.source import PairSource
 from codep_cli.scheduling.blocks import Progress
 from codep_cli.scheduling.resources import Resources
@@ -103,6 +104,12 @@ def put_out(
         if tree and square and layout.plot:
             save_heat_map(square, tree, source, layout.plot)
         sink.take(timed())
+    warn_of_empty_pairs(scan)
+    return scan.tally.stats() | ({"leftOutOfTree": tree.left_out} if tree else {})
+
+
+def warn_of_empty_pairs(scan: Scan) -> None:
+    source = scan.source
     of_all = f"of {counted(scan.tally.pairs, 'pair')}"
     if count := scan.tally.too_few_shared:
         cause = f"fewer than {source.min_shared:,} shared rows (--min-rows)"
@@ -111,7 +118,6 @@ def put_out(
         warn(
             f"No value for {count:,} {of_all}: {source.label} is undefined{source.undefined_when}."
         )
-    return scan.tally.stats() | ({"leftOutOfTree": tree.left_out} if tree else {})
 
 
 def _leaves_file(linkage: Path) -> Path:

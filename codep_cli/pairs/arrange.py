@@ -63,13 +63,11 @@ def arrange(
     second = source.distance if layout.needs_tree else None
     passes = 2 if isinstance(second, PairSource) else 1
     scan = Scan(source, blocks, threads, lambda share: progress(share / passes))
-    square = Square.of(source.names, scan.tiles(), counts=not layout.square)
+    square = Square.of(scan, counts=not layout.square)
     tree = None
     if isinstance(second, PairSource):
         again = Scan(second, blocks, threads, lambda share: progress((1 + share) / 2))
-        tree = trees.grow_tree(
-            Square.of(source.names, again.tiles()), np.asarray, layout.linkage_method
-        )
+        tree = trees.grow_tree(Square.of(again), np.asarray, layout.linkage_method)
     elif second:
         tree = trees.grow_tree(square, second, layout.linkage_method)
     if tree and tree.left_out:

@@ -65,6 +65,11 @@ class Scan:
             self.progress(self.tally.pairs / total)
             yield kept
 
+    def visit(self, store: Callable[[Tile], None]) -> None:
+        """Give each tile to `store`, which writes to this process's memory from any thread."""
+        for _ in self.results(store):
+            pass
+
     def tiles(self) -> Iterator[Tile]:
         return self.results(_whole)
 

@@ -1,6 +1,6 @@
 """All pairs at once, as an exactly symmetric array."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints, Ints32
 from codep_cli.messages import warn
-from codep_cli.pairs.scan import Tile
+from codep_cli.pairs.scan import Scan, Tile
 from codep_cli.pairs.source import Block
+from codep_cli.scheduling.blocks import spans
+
+_ROWS_PER_SERIES = 128  # a series holds fewer than 2³² values
 
 
 @dataclass
@@ -19,17 +22,23 @@ class Square:
     names: Sequence[str]
     values: Floats
     shared: Ints32 | None
+    has_empty_cells: bool
 
     @classmethod
-    def of(cls, names: Sequence[str], tiles: Iterable[Tile], *, counts: bool = False) -> "Square":
-        """Gather the upper blocks, and mirror them."""
+    def of(cls, scan: Scan, *, counts: bool = False) -> "Square":
+        """Gather a scan of the upper blocks, and mirror them."""
+        names = scan.source.names
         shape = (len(names), len(names))
-        square = cls(names, np.empty(shape), np.empty(shape, np.int32) if counts else None)
-        for block, values, shared in tiles:
-            _mirror(square.values, block, values)
-            if square.shared is not None:
-                _mirror(square.shared, block, shared)
-        return square
+        values, shared = np.empty(shape), np.empty(shape, np.int32) if counts else None
+
+        def store(tile: Tile) -> None:
+            _mirror(values, tile.block, tile.values)
+            if shared is not None:
+                _mirror(shared, tile.block, tile.shared)
+
+        scan.visit(store)
+        empty = scan.tally.too_few_shared + scan.tally.undefined + np.isnan(values.diagonal()).sum()
+        return cls(names, values, shared, bool(empty))
 
     def cells(self, rows: slice, columns: slice) -> tuple[Floats, Ints32]:
         """Serve as the `cells` of a source. Needs the counts."""
@@ -53,11 +62,12 @@ class Square:
             title += "_"
         if title != "name":
             warn(f"One of the series is called 'name', so the first column is headed {title!r}.")
-        gappy = np.isnan(self.values.min(axis=1)).tolist()
-        columns = [
-            pl.Series(name, row, nan_to_null=has_gaps)
-            for name, row, has_gaps in zip(self.names, self.values, gappy, strict=True)
-        ]
+        # Slices of a long series cost a third of what a new series for each row does.
+        columns, count = [], len(self.names)
+        for part in spans(count, _ROWS_PER_SERIES):
+            cells = pl.Series(self.values[part].ravel(), nan_to_null=self.has_empty_cells)
+            for row, name in enumerate(self.names[part]):
+                columns.append(cells.slice(row * count, count).alias(name))
         return pl.DataFrame([pl.Series(title, self.names, pl.String), *columns])
 
 
