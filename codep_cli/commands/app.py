@@ -2,16 +2,20 @@
 
 import gc
 import os
-import pkgutil
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from codep_cli import __version__
+from codep_cli.commands.detect import detect
+from codep_cli.commands.feature_distance import feature_distance
+from codep_cli.commands.inspect import inspect
+from codep_cli.commands.matrix import matrix
+from codep_cli.commands.pairwise import pairwise
 from codep_cli.commands.running import as_command
+from codep_cli.commands.stream import stream
 
 app = typer.Typer(
     name="codep",
@@ -20,12 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-# A module here is a subcommand if it has a function of its own name.
-for name in (module.name for module in pkgutil.iter_modules([os.path.dirname(__file__)])):
-    if name != "app" and "delivery" not in name:
-        job = getattr(import_module(f"{__package__}.{name}"), name, None)
-        if job:
-            app.command(no_args_is_help=True)(as_command(job))
+for command in (detect, stream, pairwise, matrix, feature_distance, inspect):
+    app.command(no_args_is_help=True)(as_command(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,42 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    """In order: each Python block, and each command on the fixtures as a list of words."""
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if language == "python":
+            yield block
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            command = re.search(r"(?:^|\$ |\.venv/bin/)codep (.*fixtures/.*)", line)
+            # A cluster of the reader's own is not to be had here.
+            if command and "tcp://" not in line:
+                yield shlex.split(command[1], comments=True)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name
+)
+def test_examples_run(page, codep, fixtures):
+    Path("fixtures").symlink_to(fixtures)
+    names = {}
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(example, names)
+        else:
+            result = codep(*example)
+            assert result.exit_code == 0, (example, result.stderr)
+
+
+def test_ci_runs_the_readme_s_test_command():
+    (command,) = re.findall(r"^python3 .*pytest.*$", PAGES[0].read_text(), re.M)
+    assert command in (ROOT / ".ci" / "run").read_text()
