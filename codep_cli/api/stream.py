@@ -182,7 +182,7 @@ class Stream:
             with state.checked():
                 require_same(state.path, memory.query, identity)
                 restore_slots(self._window.slots, saved[1])
-            self._backlog = history.rows_after(memory.pace)
+            self._backlog = history.gains(memory.pace, self._window.slots.without_tick)
         else:
             history.check()
             self._pacer.start(history.times, table.values)
@@ -203,6 +203,7 @@ class Stream:
         """Events are saved before they go out, so a crash can repeat them but not change them."""
         if self._closed:
             raise UsageError("The stream is closed.")
+        self._note_place()  # of a feed that the caller broke off
         yield from self._delivered()
         backlog, self._backlog = self._backlog, []
         heard_at = monotonic()
@@ -217,9 +218,9 @@ class Stream:
                 self._end_epoch()
                 if not self._state or monotonic() - self._saved_at > _SAVING_EVERY:
                     yield from self._delivered()
-            if self._state and batch.after:
-                self._memory.bookmarks.update(batch.after(len(batch.arrivals.times)))
-            self._batch, self._unsaved, heard_at = None, True, monotonic()
+            self._batch = batch, len(batch.arrivals.times)
+            self._note_place()
+            self._unsaved, heard_at = True, monotonic()
         for _ in ending:
             self._end_epoch()
         yield from self._delivered()
@@ -230,8 +231,9 @@ class Stream:
         due = monotonic() - self._saved_at > _SAVING_WITHOUT_EVENTS
         if self._unsaved and (eventful or due):
             self._save()
-        if memory.unconfirmed:
-            yield memory.unconfirmed
+        if epochs := memory.unconfirmed:
+            memory.unconfirmed = epochs if self._state else []
+            yield epochs
             memory.unconfirmed = []
             self._unsaved |= eventful
 
@@ -278,10 +280,14 @@ class Stream:
         memory.next_epoch, pace.waiting, self._unsaved = number + 1, 0, True
         self._logbook.add(epoch)
 
+    def _note_place(self) -> None:
+        if self._state and self._batch and (after := self._batch[0].after):
+            self._memory.bookmarks.update(after(self._batch[1]))
+        self._batch = None
+
     def _save(self) -> None:
         if self._state:
-            if self._batch and (after := self._batch[0].after):
-                self._memory.bookmarks.update(after(self._batch[1]))
+            self._note_place()
             self._state.save(*self._memory.packed(self._window.slots))
         self._saved_at, self._unsaved = monotonic(), False
 

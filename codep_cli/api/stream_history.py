@@ -8,14 +8,14 @@ import numpy as np
 
 from codep_cli.api.stream_memory import other_query
 from codep_cli.api.stream_settings import Settings
-from codep_cli.arrays import Floats
+from codep_cli.arrays import Bools, Floats
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.reading.frames import is_path
 from codep_cli.reading.series import read_inputs
 from codep_cli.reading.update_cells import as_times
 from codep_cli.reading.update_columns import Expected
-from codep_cli.reading.updates import Batch
+from codep_cli.reading.updates import Batch, is_packed
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.transforms import transformed
@@ -95,27 +95,28 @@ class History:
             warn(f"Left out {counted(len(new), 'series')} (not in {state}): {first_few(new)}.")
         self.table = self.table.take_series(np.array([position[name] for name in names]))
 
-    def rows_after(self, pace: Pace) -> list[Batch]:
-        """The rows that the history has gained since a state was saved."""
+    def gains(self, pace: Pace, without_tick: Bools) -> list[Batch]:
+        """What the history has gained since a state was saved.
+
+        A long table may have more values for the latest time too, of the series `without_tick`.
+        """
         times, table = self.times, self.table
         if (times is None) != (pace.now is None):
             return []
         latest = pace.doubted.times[0] if pace.doubted else pace.now or 0.0
-        first = pace.rows if times is None else int(times.searchsorted(latest, "right"))
+        first = pace.rows if times is None else int(times.searchsorted(latest))
         rows = slice(first, table.n_rows - self._is_being_written())
         values = np.array(table.values[:, rows].T, order="C")
-        series = np.arange(table.n_series, dtype=np.int32)[None]
         stamps = np.full(len(values), np.nan) if times is None else times[rows]
-        return [Batch(Arrivals(stamps, series, values, True))] if len(values) else []
+        values[np.ix_(stamps == latest, ~without_tick | bool(pace.doubted))] = np.nan
+        series = np.arange(table.n_series, dtype=np.int32)[None]
+        return [] if np.isnan(values).all() else [Batch(Arrivals(stamps, series, values, True))]
 
     def _is_being_written(self) -> bool:
         """Whether the history is plain text whose last line has no end yet."""
         source = self._source
-        if not is_path(source) or not os.path.isfile(source):
+        if not is_path(source) or not os.path.isfile(source) or is_packed(os.fspath(source)):
             return False
         with open(source, "rb") as file:
-            file.seek(max(0, os.path.getsize(source) - 64))
-            tail = file.read()
-        return tail.replace(b"\n", b"").replace(b"\r", b"").replace(b"\t", b"").decode(
-            errors="replace"
-        ).isprintable() and not tail.endswith((b"\n", b"\r"))
+            file.seek(-1, os.SEEK_END)
+            return file.read() not in b"\r\n"

@@ -8,7 +8,7 @@ import numpy as np
 
 from codep_cli.arrays import Ints32
 from codep_cli.errors import UsageError
-from codep_cli.reading.update_lines import Bookmark
+from codep_cli.reading.update_file import Bookmark
 from codep_cli.scheduling.blocks import spans
 from codep_cli.search.barring import Barring
 from codep_cli.search.records import Records

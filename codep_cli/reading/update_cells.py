@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,10 @@ import polars as pl
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.reading.dates import Moments, parse_dates, typed_dates
+from codep_cli.reading.dates import Moments, counted_dates, parse_dates, typed_dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.frame import Frame
-from codep_cli.reading.update_columns import UNKNOWN, Columns, Expected
+from codep_cli.reading.update_columns import UNKNOWN, Columns, Expected, proven_order
 from codep_cli.streaming.arrivals import MICROSECONDS, Arrivals, Losses
 from codep_cli.streaming.timeline import Timeline
 
@@ -31,7 +32,9 @@ def as_times(moments: Moments) -> Floats:
 class Decoder:
     def __init__(self, expected: Expected, timeline: Timeline, losses: Losses) -> None:
         self.expected, self.losses, self._timeline = expected, losses, timeline
+        self.n_timed = 0  # lines that had a time, or needed none
         self._strangers: set[str] = set()
+        self._spelled_plainly = False
 
     def frame(self, frame: Frame) -> Arrivals:
         """A whole table of updates."""
@@ -64,6 +67,8 @@ class Decoder:
         """The series of some ticks."""
         known = self.expected.series
         series = np.array([known.get(name, UNKNOWN) for name in names], np.int32)
+        for at in np.flatnonzero(series == UNKNOWN).tolist():  # accents have two spellings
+            series[at] = known.get(normalize("NFC", names[at]).replace("\u00a0", " "), UNKNOWN)
         if len(unknown := np.flatnonzero(series == UNKNOWN)):
             first = int(unknown[0])
             self.losses.add(
@@ -102,6 +107,7 @@ class Decoder:
         """The lines that have a time, if any should, and a series; and which lines those are."""
         times = np.full(len(values), np.nan) if cells is None else self._times(cells)
         kept: Bools = np.isfinite(times) | (cells is None)
+        self.n_timed += int(kept.sum())
         if not kept.all():
             self.losses.add("brokenLines", int((~kept).sum()), place(int(kept.argmin())))
         lines = np.flatnonzero(kept if wide else kept & (series >= 0))
@@ -124,19 +130,33 @@ class Decoder:
             self._settle(text, counts)
         if not timeline.dated:
             return counts
-        dates = parse_dates(text, dialect.date_format, dialect.date_order)
-        if dates.rival is not None:
-            frame = Frame("the updates", ["time"], [text], dialect)
-            raise DataError(frame.day_or_month(0, dates))
-        if dates.order:
-            self.expected = replace(self.expected, dialect=replace(dialect, date_order=dates.order))
-        times = as_times(dates.moments)
+        times = self._spelled(text)
         if (unix := (counts >= _LEAST_UNIX_TIME) & (not dialect.date_format)).any():
             # Digits may spell a date or count from 1970. The reading nearest to today wins.
             readings = np.vstack([times[unix], np.rint(counts[unix] * _UNIX_UNITS)])
             nearest = np.nan_to_num(np.abs(readings - _USUAL_TIME), nan=np.inf).argmin(axis=0)
             times[unix] = np.take_along_axis(readings, nearest[None], axis=0)[0]
+        if (small := np.isnan(times) & (counts < _LEAST_UNIX_TIME)).any():
+            whole = not (counts[small] % 1).any()
+            numbers = pl.Series(counts[small]).cast(pl.Int64 if whole else pl.Float64, strict=False)
+            if years_or_days := counted_dates(numbers, "date"):
+                times[small] = as_times(years_or_days.moments)
         return np.where(np.abs(times) < _LAST_TIME, times, np.nan)
+
+    def _spelled(self, text: pl.Series) -> Floats:
+        """01/02/2024 in no known order is an error, unless the feed has shown another spelling."""
+        dialect = self.expected.dialect
+        dates = parse_dates(text, dialect.date_format, dialect.date_order)
+        times = as_times(dates.moments)
+        if dates.rival is not None:
+            doubtful = (dates.moments != dates.rival) & ~np.isnan(times)
+            if not self._spelled_plainly and 2 * doubtful.sum() > len(times):
+                raise DataError(Frame("the updates", [""], [text], dialect).day_or_month(0, dates))
+            times[doubtful] = np.nan
+        elif order := proven_order(dates):
+            self.expected = replace(self.expected, dialect=replace(dialect, date_order=order))
+        self._spelled_plainly |= not dates.order and not np.isnan(times).all()
+        return times
 
     def _settle(self, text: pl.Series, counts: Floats) -> None:
         """After a history without times, the first time of the feed shows of what sort they are."""
@@ -149,6 +169,7 @@ class Decoder:
 
 def unrecognised(label: str) -> str:
     return (
-        f"{label} holds neither rows of the history's series nor time,name,value ticks. "
-        "Check its header, or name its columns with --index, --series and --value."
+        f"{label} holds neither rows of the history's series nor time,name,value ticks, with "
+        "times like the history's. Check its header, or give --index, --series, --value or "
+        "--date-format."
     )

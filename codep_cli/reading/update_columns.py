@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from codep_cli.reading.cells import heads_dates, kind_of
+from codep_cli.reading.dates import Dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.index import COUNTER_NAMES
 from codep_cli.reading.joining import series_names
@@ -41,7 +44,7 @@ class Expected:
         series = dict.fromkeys([*all_names, *part.other_columns], LEFT_OUT)
         series |= {name: number for number, name in enumerate(names)}
         has_header = frame.has_header and part.layout != "rows"
-        order = index.dates.order if index.dates else None
+        order = proven_order(index.dates) if index.dates else None
         return cls(
             series,
             frame.names if has_header else all_names,
@@ -104,6 +107,14 @@ class Expected:
             or names[i] == self.options.get("index")
         ]
         return likely[:1] or [i for i in candidates if i == 0 and (first or not names[i])]
+
+
+def proven_order(dates: Dates) -> str | None:
+    """The order of day and month, if a day past the 12th shows it."""
+    if not dates.order:
+        return None
+    into_month = dates.moments - dates.moments.astype("M8[M]")
+    return dates.order if (into_month >= np.timedelta64(12, "D")).any() else None
 
 
 def _headed(

@@ -11,8 +11,9 @@ import polars as pl
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.reading.update_cells import Decoder
-from codep_cli.reading.update_lines import Bookmark, Gathered, decoded
-from codep_cli.reading.updates import Batch, Bookmarks, Lines
+from codep_cli.reading.update_file import Bookmark, Lines
+from codep_cli.reading.update_lines import Gathered, decoded
+from codep_cli.reading.updates import Batch, Bookmarks
 from codep_cli.scheduling.resources import Resources
 from codep_cli.streaming.arrivals import Arrivals
 
@@ -35,9 +36,10 @@ def read_folder(
     for path in paths:
         lines = Lines(os.fspath(path), decoder, path.stem)
         for block in lines.blocks_of(os.fspath(path), starts[path.name]):
-            lines.gather(block, gathered)
-        for block in lines.blocks_end(leaves_end=bookmarks is not None):
-            lines.gather(block, gathered)
+            lines.add(block)
+            lines.gather(gathered)
+        lines.end(may_grow=bookmarks is not None)
+        lines.gather(gathered)
         ends[path.name] = lines.bookmark()
         if not lines.resumed:
             starts[path.name] = Bookmark()

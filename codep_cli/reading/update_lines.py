@@ -1,35 +1,19 @@
 """Lines of a text feed, gathered as they come and decoded many at a time."""
 
-import zlib
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Ints
+from codep_cli.reading.cells import kind_of
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
 from codep_cli.reading.header import is_comment
 from codep_cli.reading.update_cells import Decoder
 from codep_cli.reading.update_columns import Columns
 from codep_cli.streaming.arrivals import Arrivals
 
-SEAL_BYTES = 256
 _FILLER = " \t,;\x1a"  # of a line that says nothing
-
-
-class Bookmark(NamedTuple):
-    """How far a file has been read."""
-
-    offset: int = 0  # bytes; rows of a table that is read whole
-    line: int = 0
-    seal: int = 0  # a checksum of what comes just before the offset, to tell a new file
-    heading: str = ""  # the line that showed the columns
-    taken_line: int = 0  # in a folder's file, lines past the offset are taken as far as this one
-
-
-def seal_of(data: bytes) -> int:
-    return zlib.crc32(data[-SEAL_BYTES:])
 
 
 @dataclass
@@ -49,23 +33,27 @@ class Splitter:
     def __init__(self, label: str, decoder: Decoder, series: str | None) -> None:
         self.label, self._decoder, self.series = label, decoder, series
         self.columns: Columns | None = None
-        self.heading, self.dialect, self.unread = "", decoder.expected.dialect, 0
+        self.heading, self.dialect = "", decoder.expected.dialect
         self._has_header = False
 
-    def gather(self, data: bytes, lines_before: int, into: Gathered) -> None:
+    def gather(self, lines: list[bytes], lines_before: int, into: Gathered) -> int:
+        """Returns how many lines it took: it stops ahead of a header that changes the columns."""
         encoding = self._decoder.expected.options.get("encoding") or "utf-8"
-        lines = data.decode(encoding, "replace").replace("\ufeff", "").split("\n")
-        for number, line in enumerate(lines, lines_before + 1):
-            line = line.rstrip("\r")
+        for at, raw in enumerate(lines):
+            line = raw.decode(encoding, "replace").rstrip("\r\n").removeprefix("\ufeff")
             if not line.strip(_FILLER) or (line[0] in "#/ " and self._is_remark(line)):
                 continue
             columns = self.columns or self.settle(line)
             if line == self.heading and self._has_header:
                 continue
             cells = split_line(line, self.dialect.separator or ",")
-            width = len(columns.names) if columns else 0
+            if columns and columns.key is None and self._is_new_header(cells):
+                if into.lines:
+                    return at
+                self.settle(line)
+                continue
+            width, number = len(columns.names) if columns else 0, lines_before + at + 1
             if not columns or len(cells) < width or any(map(str.strip, cells[width:])):
-                self.unread += 1
                 self._decoder.losses.add("brokenLines", 1, f"{self.label}, line {number}")
                 continue
             into.lines.append(number)
@@ -77,6 +65,18 @@ class Splitter:
                 into.names.append(cells[columns.key].strip())
             elif self.series is not None:
                 into.names.append(self.series)
+        return len(lines)
+
+    def _is_new_header(self, cells: list[str]) -> bool:
+        expected = self._decoder.expected
+        names = [cell.strip() for cell in cells]
+        n_known = len(expected.series.keys() & names)
+        return (
+            self.series is None
+            and n_known >= max(2, len(names) / 2)
+            and all(kind_of(name, expected.dialect.gaps) in ("text", "gap") for name in names)
+            and expected.named(names) is not None
+        )
 
     def _is_remark(self, line: str) -> bool:
         first = split_line(line, self.dialect.separator or ",")[0]

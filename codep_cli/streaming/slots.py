@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints, Ints32
+from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.jit import scan_kernel
 
 AGGREGATES = ("last", "sum", "mean")
@@ -38,6 +38,11 @@ class Slots:
     @property
     def oldest(self) -> int:
         return self.opened - len(self.keys)
+
+    @property
+    def without_tick(self) -> Bools:
+        """The series that have had none in the newest slot."""
+        return np.isnan(self._cells.marks[(self.opened - 1) % self.capacity])
 
     def open(self, keys: Floats, carried: Floats | None = None) -> None:
         """Add slots without ticks. They repeat `carried`, by default the newest slot's values."""

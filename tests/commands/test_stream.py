@@ -81,6 +81,10 @@ TICK_FILES = {
     "spreadsheet": lambda ticks, path: ticks.write_csv(
         path, separator=";", decimal_comma=True, include_bom=True, line_terminator="\r\n"
     ),
+    "carriage returns": lambda ticks, path: ticks.write_csv(path, line_terminator="\r"),
+    "day counts": lambda ticks, path: ticks.with_columns(
+        pl.col("time").dt.epoch("s") / 86_400 + 25_569
+    ).write_csv(path),
     "quoted": lambda ticks, path: ticks.write_csv(path, quote_style="always"),
     "tabs": lambda ticks, path: ticks.write_csv(path, separator="\t"),
     "padded": lambda ticks, path: path.write_text(ticks.write_csv().replace(",", ", ").strip()),
@@ -111,6 +115,18 @@ def test_rows_in_other_forms(stream, rows, expected):
     assert stream("rows.csv", "--slot", "60", history="bare.csv") == (expected, "")
 
 
+def test_a_new_header_is_followed(stream, rows, expected):
+    pieces = rows[:3].write_csv(), rows[3:].select("time", *NAMES[::-1]).write_csv()
+    assert stream("-", stdin="".join(pieces)) == (expected, "")
+    assert stream("-", stdin=pieces[0] + "ERROR,ALFA\n" + pieces[1] + "ALFA\n")[0] == expected
+
+
+def test_day_and_month_are_never_guessed(stream, rows, expected):
+    text = rows.write_csv(datetime_format="%d/%m/%Y %H:%M")
+    assert "--date-format" in stream("-", stdin=text, status=1)[1]
+    assert stream("-", "--date-format", "%d/%m/%Y %H:%M", stdin=text) == (expected, "")
+
+
 def test_a_folder_of_series(stream, ticks, expected):
     Path("feed").mkdir()
     for (name,), own in ticks.group_by("name"):
@@ -133,6 +149,7 @@ def test_nothing_in_a_feed_stops_it_or_changes_a_result(stream, ticks, expected)
         150: b"2024-03-04T10:50:59,ALFA,1.2.3",
         140: b"2024-03-04T10:50:59,ALFA,inf",
         130: b"2024-13-44T10:50:59,ALFA,3",
+        125: b"01/02/03,ALFA,3",
         120: b'\xff\x00,"',
         110: b"2024-03-04T10:45:59,ALFA,122024-03-04T10:45:59,ALFA,12",
         100: lines[0],
@@ -145,10 +162,10 @@ def test_nothing_in_a_feed_stops_it_or_changes_a_result(stream, ticks, expected)
     Path("ticks.csv").write_bytes(b"\n".join(lines))
     events, messages = stream("ticks.csv", "--slot", "1m", "--stats", "stats.json")
     assert events == expected
-    assert "'ZULU' at ticks.csv, line 204" in messages
+    assert "'ZULU' at ticks.csv, line 205" in messages
     stats = json.loads(Path("stats.json").read_text())
     assert stats["skipped"] == {
-        "brokenLines": 5,
+        "brokenLines": 6,
         "unknownNames": 1,
         "badValues": 3,
         "tooOld": 1,
@@ -209,6 +226,7 @@ def test_updates_that_cannot_be_meant(stream, rows):
         "Error: missing.csv: No such file or directory.\n",
     )
     assert "neither rows" in stream("-", stdin="a,b,c,d\n1,2,3,4\n", status=1)[1]
+    assert "times like the history's" in stream("-", stdin="7,ALFA,1\n", status=1)[1]
     assert "no times" in stream("-", stdin=rows.drop("time").write_csv(), status=1)[1]
 
 

@@ -72,6 +72,15 @@ def test_a_history_that_grows(run):
     assert told == expected
 
 
+def test_a_long_history_that_grows_within_a_time(ticks):
+    long = pl.read_csv("history.csv").unpivot(index="time", variable_name="name").sort("time")
+    options = KEYWORDS | {"slot": None}
+    for end in (302, 303, 358, 360):
+        with Stream(long[:end], state="state", **options) as stream:
+            stream.flush()
+    assert stream.results.equals(Stream(long, **options).results)
+
+
 @pytest.mark.parametrize("form", ["file", "folder"])
 def test_a_crash_at_each_delivery_repeats_it_and_loses_nothing(ticks, monkeypatch, form):
     monkeypatch.setattr("codep_cli.api.stream._SAVING_EVERY", 0)
