@@ -26,7 +26,6 @@ class LiveMeasure(Measure):
     _spaces: Spaces
     _narrow: Floats32
     nearness: Nearness | None = None  # until `make_ready`
-    by_distance: bool
 
     def __init__(self, prepared: Measure) -> None:
         vars(self).update(vars(prepared))
@@ -39,10 +38,19 @@ class LiveMeasure(Measure):
     def _take(self, series: Ints, values: Floats) -> Floats | None:
         """Note the new values, and return their vectors; None if they do not fit."""
 
+    @abstractmethod
+    def _length_weight(self) -> float:
+        """The w of a gain."""
+
+    @property
+    def _margin(self) -> float:
+        """More than a test's products can be off, as a share of its members' squared lengths."""
+        return 4 * self._spaces.plain.error
+
     def make_ready(self) -> None:
         """What the first replacement needs, and a search does not."""
         self._narrow = self._spaces.vectors.astype(np.float32)
-        self.nearness = nearness_of(self.pairs, self.own, self.by_distance)
+        self.nearness = nearness_of(self.pairs, self.own, self._length_weight())
 
     def replace(self, series: Ints, values: Floats) -> bool:
         """Give these series new values. If False, the measure is of no further use."""
@@ -50,19 +58,19 @@ class LiveMeasure(Measure):
         if vectors is None or self.nearness is None:
             return False
         spaces.vectors[series] = self._narrow[series] = vectors
-        renew(self.nearness, self.own, series, self._narrow[series] @ self._narrow.T)
+        renew(self.nearness, series, self._narrow[series] @ self._narrow.T)
         spaces._flat, spaces._flat_reach = spaces.plain, math.inf
         return True
 
 
 class LivePearson(LiveMeasure, Pearson):
-    by_distance = False
-
     def limits(self, cut: float) -> Limits | None:
         if cut <= 0:
             return None
-        error = self._spaces.plain.error
-        return Limits(cut - error, 0.0, cut, 0.0, 2 * error, 0.0, 4 * error)
+        return Limits(cut - self._margin, 0.0, self._margin, cut, 2 - self._margin, False)
+
+    def _length_weight(self) -> float:
+        return 0.0
 
     def _take(self, series: Ints, values: Floats) -> Floats:
         self._products = Products(self._spaces.vectors, np.empty(0))  # remembers nothing
@@ -70,8 +78,6 @@ class LivePearson(LiveMeasure, Pearson):
 
 
 class LiveEuclidean(LiveMeasure, Euclidean):
-    by_distance = True
-
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         """From the series alone. Products depend on the centre, and so on when it was chosen."""
         scores, scratch = np.empty(len(groups)), np.empty((2, self._sides.values.shape[1]))
@@ -81,17 +87,18 @@ class LiveEuclidean(LiveMeasure, Euclidean):
     def limits(self, cut: float) -> Limits | None:
         if cut <= 0:
             return None
-        reach, margin = float(self._reach(np.array(cut))), 4 * self._spaces.plain.error
-        share = 0.5 if self._sides.means else 1.0  # of each member in a side of two
+        reach, share, margin = float(self._reach(np.array(cut))), self._share, self._margin
         return Limits(
-            -reach / 2,
-            margin,
-            share,
-            -reach / (2 * share),
-            0.0,
-            share - 0.5 - margin,
-            1 - 0.5 / share + margin,
+            -reach / 2, 0.5 - margin, margin - 0.5 / share, share, -reach / (2 * share), True
         )
+
+    @property
+    def _share(self) -> float:
+        """Of each member in a side of two."""
+        return 0.5 if self._sides.means else 1.0
+
+    def _length_weight(self) -> float:
+        return self._share / 2 - self._margin
 
     def _take(self, series: Ints, values: Floats) -> Floats | None:
         with np.errstate(over="ignore"):

@@ -153,7 +153,7 @@ class Tracker:
         is_changed[changed] = True
         batches = [self._pool[~is_changed[self._pool["members"]].any(axis=1)]]
         for shape in problem.shapes:
-            groups = groups_touching(measure.nearness, measure.own, changed, shape, limits)
+            groups = groups_touching(measure.nearness, changed, shape, limits)
             if groups is None:
                 return False
             if len(groups):

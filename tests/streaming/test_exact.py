@@ -23,6 +23,7 @@ from tests.streaming.feeds import (
 )
 
 N_SERIES, WINDOW = 6, 9
+EUCLIDEAN = {"measure": "euclidean"}
 
 
 def fed(rows, **shape):
@@ -148,6 +149,28 @@ def test_many_series_equal_detect(query):
         assert_same(numbered(stream.best()), expected)
         assert "measure" in query or numbered(stream.best()) == expected
     assert stream.stats["modes"][options["mode"]]["nEpochs"] > 10
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    query=st.sampled_from([{}, EUCLIDEAN, EUCLIDEAN | {"combine": "sum"}]),
+    spread=st.sampled_from([0, 1e-7, 1e-3, 1]),
+    offset=st.sampled_from([0, 1e6]),
+)
+def test_incremental_keeps_groups_right_at_the_threshold(seed, query, spread, offset):
+    """The threshold is a score that the last tick brings about, among near twins and mirrors."""
+    rng = np.random.default_rng(seed)
+    rows = related(rng, 4, 30)[:, rng.integers(4, size=14)] * rng.choice([1, 1, -1, 30], 14)
+    rows += offset + spread * rng.standard_normal(rows.shape)
+    history, series = history_frame(rows.copy()), int(rng.integers(14))
+    rows[-1, series] = rows[rng.integers(29), series]
+    found = numbered(Stream(history_frame(rows), top_k=300, **query).best())
+    scores = [score for lhs, rhs, score in found if series in lhs + rhs and score > 0]
+    query = query | {"tau": float(rng.choice(scores or [0.5]))}
+    stream = Stream(history, epoch_arrivals=1, mode="incremental", **query)
+    stream.tick(290, f"s{series}", rows[-1, series])
+    assert stream.best() == Stream(history_frame(rows), **query).best()
 
 
 def test_top_k_is_refilled_when_its_leaders_fall():
