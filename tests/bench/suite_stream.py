@@ -3,7 +3,7 @@
 import re
 import tempfile
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import PIPE, STDOUT
 from threading import Timer
 from time import perf_counter
 
@@ -65,17 +65,17 @@ def per_epoch(returns, ticks, slot=SLOT, **query):
 
 
 def modes(returns, options):
-    bursts = np.where(np.arange(400) % 40 < 6, 900, 10)
+    bursts = np.where(np.arange(SLOT) % 40 < 6, 900, 10)
     cases = {
-        "Pearson 1,2, 1% tick": ([10] * 400, {"tau": TAU}),
-        "Pearson 1,2, 5% tick": ([50] * 400, {"tau": TAU}),
+        "Pearson 1,2, 1% tick": ([10] * SLOT, {"tau": TAU}),
+        "Pearson 1,2, 5% tick": ([50] * SLOT, {"tau": TAU}),
         "Pearson 1,2, bursts of 90%": (bursts, {"tau": TAU}),
         "Pearson 1,2, all tick": ([N_SERIES] * 60, {"tau": TAU}),
-        "Pearson 1,2, a slot an epoch": ([50] * 100, {"tau": TAU, "slot": 1}),
-        "Pearson 1,2, top 100, 1% tick": ([10] * 400, {"top_k": 100}),
-        "Euclidean 1,2, top 100, 1% tick": ([10] * 400, {"measure": "euclidean"}),
-        "Pearson 1,3, top 100, 1% tick": ([10] * 100, {"pattern": "1,3"}),
-        "Pearson 2,2, top 100, 1% tick": ([10] * 50, {"pattern": "2,2"}),
+        "Pearson 1,2, a slot an epoch": ([50] * 60, {"tau": TAU, "slot": 1}),
+        "Pearson 1,2, top 100, 1% tick": ([10] * SLOT, {"top_k": 100}),
+        "Euclidean 1,2, top 100, 1% tick": ([10] * SLOT, {"measure": "euclidean"}),
+        "Pearson 1,3, top 100, 1% tick": ([10] * 60, {"pattern": "1,3"}),
+        "Pearson 2,2, top 100, 1% tick": ([10] * 25, {"pattern": "2,2"}),
     }
     cases = {name: case for name, case in cases.items() if re.search(options.only, f"modes {name}")}
     if not cases:
@@ -90,9 +90,9 @@ def modes(returns, options):
     for name, (counts, query) in cases.items():
         ticks = ticks_of(returns, counts, query.get("slot", SLOT))
         per_epoch(returns, ticks.head(30), mode="incremental", **query)  # loads the kernels
-        runs = [per_epoch(returns, ticks, mode=mode, **query) for mode in MODES]
+        runs = [per_epoch(returns, ticks, mode=mode, **query) for mode in 2 * MODES]
         assert runs[0][1] == runs[1][1] == runs[2][1], "the modes disagree"
-        whole, part, hybrid = (1e3 * run[0] for run in runs)
+        whole, part, hybrid = 1e3 * np.reshape([run[0] for run in runs], (2, -1)).min(axis=0)
         print_row(name, runs[0][2], whole, part, hybrid, whole / part, hybrid / min(whole, part))
 
 
@@ -110,6 +110,7 @@ def beside_peer(returns, options):
         done = time_command([*ours, "--epoch", 1])
         seconds, n_first = done.seconds / n_epochs, done.output.count('{"epoch":0,')
         print_header("Program", "First results", "ms an epoch", "Peak MB", "Ratio")
+        assert n_first == count_by_definition(returns[:WINDOW])
         print_row("codep", n_first, 1e3 * seconds, done.peak_bytes / 1e6, "")
         for mode in ("cd", "cdstream") if options.stream_jar else ():
             (folder / mode).mkdir()
@@ -120,10 +121,21 @@ def beside_peer(returns, options):
             print_row(f"CDStream `{mode}`", count, 1e3 * theirs, peak / 1e6, theirs / seconds)
 
 
+def count_by_definition(rows):
+    """The results of Pearson 1,2, by scoring every group."""
+    matrix, count = np.corrcoef(rows.T), 0
+    needs = np.where(np.triu(np.ones_like(matrix), 1), TAU * np.sqrt(2 + 2 * matrix), np.inf)
+    for lone, row in enumerate(matrix):
+        others = np.where(np.arange(len(row)) == lone, np.nan, row)
+        count += np.count_nonzero(others[:, None] + others >= needs)
+    return count + np.count_nonzero(np.triu(matrix, 1) >= TAU)
+
+
 def peer_epochs(command, folder, limit):
     """Its median epoch by when its log lines come, its first count of results, and its memory."""
     durations, began, count, peak = [], None, None, 0
-    with psutil.Popen(list(map(str, command)), cwd=folder, stdout=PIPE, text=True) as peer:
+    words = list(map(str, command))
+    with psutil.Popen(words, cwd=folder, stdout=PIPE, stderr=STDOUT, text=True) as peer:
         timer = Timer(limit, peer.kill)
         timer.start()
         for line in peer.stdout:
