@@ -25,7 +25,7 @@ class Metric(NamedTuple):
 
     def side(self, n_columns: int) -> int:
         """Of a block. It depends on the data alone, so no bit of a result moves with threads."""
-        return min(360, max(24, math.isqrt(int(self.kind.block_work / n_columns))))
+        return min(504, max(24, math.isqrt(int(self.kind.block_work / n_columns))))
 
     def of(self, rows: Floats, names: Sequence[str], when: str = "") -> "Distances":
         with np.errstate(all="ignore"):

@@ -74,14 +74,17 @@ def _through(function, metric, rows):
 
 
 def _static(name, metric, rows):
-    feature_distance(rows[:9], metric=metric)
-    ours, frame = time_call(partial(feature_distance, rows, metric=metric, scale="none"), 5)
+    job = partial(feature_distance, rows, metric=metric, scale="none")
+    ours, frame = time_call(job, 3)
     scipy, expected = time_call(lambda: squareform(_through(pdist, metric, rows)), 2)
     _check(name, frame, expected)
     learn = min(
         time_call(partial(_through, partial(pairwise_distances, n_jobs=jobs), metric, rows), n)[0]
         for jobs, n in ((None, 1 + 4 * (metric in ("angular", "euclidean", "cosine"))), (-1, 1))
     )
+    # Whoever goes first pays for memory that the system has not handed out before.
+    del frame, expected
+    ours = min(ours, time_call(job, 2)[0])
     print_row(name, scipy, learn, ours, min(scipy, learn) / ours)
 
 

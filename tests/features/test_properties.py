@@ -17,12 +17,12 @@ TRUE_METRICS += ["jaccard", "hellinger"]
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_exact_symmetry_and_zeros_on_any_threads(square, rng, metric):
-    rows = rng.random((401, 7))
-    rows[[5, 399]] = rows[0]
+    rows = rng.random((521, 7))
+    rows[[5, 519]] = rows[0]
     cells = square(rows, metric=metric, threads=1)
     assert np.array_equal(cells, cells.T)
     assert not cells.diagonal().any()
-    assert cells[0, 5] == cells[0, 399] == 0
+    assert cells[0, 5] == cells[0, 519] == 0
     assert np.array_equal(cells, square(rows, metric=metric, threads=3))
     if metric in ("cosine", "correlation", "euclidean", "cityblock", "chebyshev", "braycurtis"):
         np.testing.assert_allclose(cells, cdist(rows, rows, metric), rtol=1e-12, atol=1e-15)
