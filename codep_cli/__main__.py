@@ -1,3 +1,3 @@
-from codep_cli.commands.app import main
+from codep_cli.commands.process import main
 
 main()

@@ -1,9 +1,5 @@
 """The `codep` command and its list of subcommands."""
 
-import gc
-import os
-import sys
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -42,20 +38,3 @@ def _root(
     ] = False,
 ) -> None:
     """Find what moves together in your CSV and Parquet files."""
-
-
-def main() -> None:
-    # Our own threads call BLAS; its idle pool would only spin and take memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make a great many objects and no garbage, so frequent collections only cost time.
-    gc.set_threshold(200_000)
-    try:
-        app(prog_name="codep")
-    except SystemExit as stop:
-        if not isinstance(stop.code, int):
-            raise
-        # All files are closed by now, and taking the libraries apart is slower than a small job.
-        with suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(stop.code)

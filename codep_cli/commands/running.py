@@ -15,10 +15,9 @@ import typer
 
 from codep_cli.cleanup import clean_up_now
 from codep_cli.commands.flags import RunFlags
+from codep_cli.commands.process import INTERRUPTED
 from codep_cli.commands.terminal import print_error, show_messages
 from codep_cli.errors import CodepError
-
-INTERRUPTED = 130
 
 
 def as_command(function: Callable[..., int | None]) -> Callable[..., None]:

@@ -104,3 +104,18 @@ def test_a_signal_while_writing_leaves_the_earlier_file(fixtures, tmp_path, sign
         process.send_signal(sign)
         assert (process.stderr.read(), process.wait()) == (b"", 130)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("setting", ["exec >&- 2>&-", "ulimit -v 4000000"])
+def test_closed_streams_and_a_capped_address_space(fixtures, tmp_path, setting):
+    command = [
+        *CODEP,
+        "detect",
+        fixtures / "prices.csv",
+        "--threads",
+        "2",
+        "-o",
+        tmp_path / "out.csv",
+    ]
+    subprocess.run(["sh", "-c", f'{setting}; exec "$@"', "sh", *command], check=True)
+    assert len(pl.read_csv(tmp_path / "out.csv", infer_schema=False)) == 100

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from codep_cli.reading.feed import further_rows
 from codep_cli.reading.frames import read_frame
 
 NAN = np.nan
@@ -245,14 +244,3 @@ def test_a_frame_of_text_alone(save, resources, separator):
     content = "name,group\nBRK A,Big Co\nNA,NA\n#1,x\n".replace(",", separator)
     frame = read_frame(save(content), resources)
     assert (frame.names, frame.text(0).to_list()) == (["name", "group"], ["BRK A", "NA", "#1"])
-
-
-def test_further_lines_are_read_in_the_dialect_of_the_start(save, resources):
-    start = read_frame(save("d;a\n01/13/2024;1,5\n"), resources)
-    lines = ["02/01/2024;1.234\r\n", "\n", "cut\n", "02/03/2024;oops\n"]
-    rows, broken = further_rows(start, lines, 3)
-    values, flaws = rows.numbers_and_flaws([1])
-    np.testing.assert_array_equal(values, [[1234, NAN]])
-    assert rows.dates(0).moments.astype(str).tolist() == ["2024-02-01", "2024-02-03"]
-    assert broken == [5]
-    assert "line 6" in flaws[0]

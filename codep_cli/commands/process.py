@@ -1,0 +1,48 @@
+"""The start and the end of the `codep` process. It imports little, as it must act first."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+
+INTERRUPTED = 130
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+def main() -> None:
+    for sign in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sign, lambda *_: os._exit(INTERRUPTED))
+    # A daemon may start us with these closed.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    # Our own threads call BLAS; its idle pool would only spin and take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make a great many objects and no garbage, so frequent collections only cost time.
+    gc.set_threshold(200_000)
+    if sys.platform == "linux":
+        _spare_address_space()
+
+    from codep_cli.commands.app import app
+
+    try:
+        app(prog_name="codep")
+    except SystemExit as stop:
+        if not isinstance(stop.code, int):
+            raise
+        # All files are closed by now, and taking the libraries apart is slower than a small job.
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(stop.code)
+
+
+def _spare_address_space() -> None:
+    """glibc reserves 64 MB for each thread, which counts against a batch system's `ulimit -v`."""
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        import ctypes
+
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
