@@ -1,7 +1,6 @@
 """Where results gather. Either collector takes batches from any thread, and yields them sorted."""
 
 import math
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from codep_cli.errors import CodepError
+from codep_cli.scheduling.scratch import holding, scratch_file
 from codep_cli.search.records import Records, best_first, joined, rounded
 from codep_cli.search.tolerances import SCORE_SCALE
 
@@ -109,18 +108,13 @@ class FullCollector:
     def _spill(self) -> None:
         records = joined(self._waiting)
         self._waiting = [self._empty]
-        try:
+        with holding("the results"):
             if self._file is None:
-                self._file = tempfile.TemporaryFile(prefix="codep-")  # noqa: SIM115
+                self._file = scratch_file()
                 weakref.finalize(self, self._file.close)
             self._file.seek(0, 2)
             self._file.write(records.take(best_first(records)).view(np.uint8).data)
             self._file.flush()
-        except OSError as error:
-            raise CodepError(
-                f"Cannot hold the results in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room, or raise --memory."
-            ) from error
         self._run_ends.append(self._count)
 
     def _merged_runs(self, file: IO[bytes]) -> Iterator[Records]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from codep_cli.arrays import Ints32
 from codep_cli.scheduling.blocks import Progress, run_blocks
+from codep_cli.scheduling.paging import threads_for
 from codep_cli.search.intake import Intake, Stopped
 from codep_cli.search.walks import Cut, Tally, Walk, descend, expand
 
@@ -59,7 +60,9 @@ def run_on_threads(
 ) -> None:
     """A thread whose turn was short takes twice the blocks on its next one."""
     waiting, finished = deque(blocks), 0
-    threads = min(intake.problem.means.resources.threads, len(blocks))
+    threads = min(
+        threads_for(intake.problem.measure.pairs, intake.problem.means.resources), len(blocks)
+    )
 
     def take_turns(_: int) -> None:
         nonlocal finished

@@ -13,13 +13,13 @@ def with_mirrors(vectors: Floats) -> Floats:
 
 
 def mirrored_products(products: Floats32) -> Floats32:
-    """The products among all members, from those of the series, so that a flip changes no bit."""
-    count = len(products)
-    doubled = np.empty((count, 2, count, 2), np.float32)
+    """The products among members, from those of their series, so that a flip changes no bit."""
+    height, width = products.shape
+    doubled = np.empty((height, 2, width, 2), np.float32)
     doubled[:, 0, :, 0] = products
     np.negative(products, out=doubled[:, 0, :, 1])
     np.negative(doubled[:, 0], out=doubled[:, 1])
-    return doubled.reshape(2 * count, 2 * count)
+    return doubled.reshape(2 * height, 2 * width)
 
 
 def series_and_signs(members: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

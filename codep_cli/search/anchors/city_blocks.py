@@ -7,6 +7,9 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks, spans
+from codep_cli.scheduling.paging import new_square, threads_for
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.scanning import scan_bytes
 from codep_cli.search.tolerances import SCAN_ROUNDING
 from codep_cli.series.gram import STRETCH, gram_error
 
@@ -27,11 +30,13 @@ class Metric(NamedTuple):
     means: bool
 
 
-def city_block_metric(vectors: Floats, means: bool, threads: int) -> Metric:
+def city_block_metric(vectors: Floats, means: bool, resources: Resources) -> Metric:
     count, n_rows = vectors.shape
     series = np.zeros((-(-count // 4) * 4, -(-n_rows // ROWS_AT_ONCE) * ROWS_AT_ONCE), np.float32)
     series[:count, :n_rows] = vectors
-    pairs, shadows = np.empty((2, count, count), np.float32)
+    beside = scan_bytes(count, resources)
+    pairs, shadows = (new_square(count, resources, beside, copies=2) for _ in range(2))
+    threads = threads_for(pairs, resources)
     lengths, least, most = np.empty((3, count), np.float32)
 
     def measure(band: slice) -> None:

@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.scheduling.paging import new_square, threads_for
+from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.counting import LANES, sum_c_log_c
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
     Scan,
     list_marked,
+    scan_bytes,
     write_extension,
 )
 from codep_cli.search.scores.cells import Binned, Cells, entropy_of, fill_cells, new_cells
@@ -48,19 +51,20 @@ class Counter(NamedTuple):
     allowed: Floats  # per series, by rank: the most that it may add
 
 
-def joint_entropies(binned: Binned, threads: int) -> Joint:
+def joint_entropies(binned: Binned, resources: Resources) -> Joint:
     n_series, n_rows = binned.codes.shape
     ranked = np.argsort(-binned.entropies, kind="stable").astype(np.int32)
     tiles = np.zeros((-(-n_series // LANES), n_rows, LANES), np.uint8)
     for tile, start in zip(tiles, range(0, n_series, LANES), strict=True):
         series = ranked[start : start + LANES]
         tile[:, : len(series)] = binned.codes[series].T
-    pairs, own = np.empty((n_series, n_series), np.float32), binned.entropies.astype(np.float32)
+    pairs = new_square(n_series, resources, scan_bytes(n_series, resources))
+    own = binned.entropies.astype(np.float32)
     joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, tiles)
     run_blocks(
         lambda start: _fill_pairs(binned, joint, start, _new_counter(binned, joint)),
         range(0, n_series, LANES // 4),
-        threads,
+        threads_for(pairs, resources),
     )
     return joint
 

@@ -93,7 +93,7 @@ def extend(
             return at, count
         prefix = prefixes[at]
         changed = first_change(prefixes, at)
-        _sum_rows(space.pairs, prefix, n_left, changed, sums)
+        sum_rows(space.pairs, prefix, n_left, changed, sums)
         if placed < 0:
             for member in range(prefix[-1] + 1, len(space.pairs)):
                 write_extension(prefix, member, out[count])
@@ -101,9 +101,9 @@ def extend(
             continue
         left, g = prefix[:n_left], sums[n_left]
         if changed < n_left:
-            anchor = _square_and_length(growth, left)
-            square, fixed = anchor[0], _terms(form, growth, anchor, frozen)
-            anchor = _square_and_length(space, left) if last else anchor
+            anchor = square_and_length(growth, left)
+            square, fixed = anchor[0], form_terms(form, growth, anchor, frozen)
+            anchor = square_and_length(space, left) if last else anchor
         if placed == 0 and fixed.trim >= 2 and _has_cancelled(form.vectors, left):
             continue
         if placed == 0 and not last:
@@ -111,7 +111,7 @@ def extend(
             floor = square / 4 if mirrored and n_right == 2 else -np.inf
             marked = _mark_leaders(form, g, floor, fixed, marks)
         else:
-            terms = _terms(form, space, anchor, reaches[at]) if last else fixed
+            terms = form_terms(form, space, anchor, reaches[at]) if last else fixed
             share = 1.0 if last else placed / (n_right - 1)
             others = sums[width if placed else 0]
             marked = _mark_members(space, g, others, prefix[n_left:], terms, share, marks)
@@ -124,7 +124,7 @@ def extend(
                 if _last_to_join(growth, left, right, fixed, n_right, along) != member:
                     continue
                 if last and mirrored:
-                    theirs = _square_and_length(growth, right)[0]
+                    theirs = square_and_length(growth, right)[0]
                     if theirs < square or (theirs == square and right[0] < left[0]):
                         continue
             count += 1
@@ -132,7 +132,7 @@ def extend(
 
 
 @scan_kernel(forceinline=True)
-def _sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Floats32) -> None:
+def sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Floats32) -> None:
     """Row p + 1 of `sums` adds up the rows of a side's members as far as place p. Row 0 is 0."""
     for place in range(start, len(prefix)):
         before, row, total = (
@@ -145,7 +145,7 @@ def _sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Fl
 
 
 @scan_kernel(forceinline=True)
-def _square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
+def square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
     """The squared length of a side's sum, and the sum of its members' lengths."""
     square, length = 0.0, 0.0
     for i in range(len(side)):
@@ -157,7 +157,7 @@ def _square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
 
 
 @scan_kernel(forceinline=True)
-def _terms(form: Form, space: Space, anchor: tuple[float, float], reach: float) -> Terms:
+def form_terms(form: Form, space: Space, anchor: tuple[float, float], reach: float) -> Terms:
     """The form's coefficients, widened by all that the float32 products can be off."""
     error, k, (square, length) = space.error, form.n_right, anchor
     if form.geometry != Geometry.CONE:

@@ -8,11 +8,13 @@ import numpy as np
 from codep_cli.arrays import Floats
 from codep_cli.search.anchors.quadratic import Form, Geometry, extend, least_needs
 from codep_cli.search.anchors.scanning import Order, Scan, batch_for, new_marks
+from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
 from codep_cli.search.anchors.spaces import Space, Spaces
 from codep_cli.search.shapes import Shape
 
 _SCANS_PER_CELL = 0.2  # flattening costs about this many row scans per value in the input
 _TRIAL_ANCHORS = 32
+_SIFTED_FROM = 4096  # series; shorter rows are scanned in less time than a shortlist takes
 
 Reach = Callable[[Floats], Floats]  # from cuts on the score
 
@@ -20,12 +22,20 @@ Reach = Callable[[Floats], Floats]  # from cuts on the score
 class QuadraticGrower:
     stays_in_root = True
 
-    def __init__(self, form: Form, reach: Reach) -> None:
+    def __init__(self, form: Form, reach: Reach, *, sifts: bool) -> None:
         self.form, self._reach, self.batch = form, reach, batch_for(len(form.needs))
+        self._floors = floors_of(form) if sifts else None
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         frozen = float(self._reach(np.array(scan.frozen)))
         scan = scan._replace(cuts=self._reach(scan.cuts), frozen=frozen)
+        if not (self._floors and scan.prefixes.shape[1] > self.form.n_left):
+            return self._scan(scan)
+        kept = np.flatnonzero(may_have_partners(self.form, self._floors, scan.prefixes, scan.cuts))
+        taken, count = self._scan(scan._replace(prefixes=scan.prefixes[kept], cuts=scan.cuts[kept]))
+        return int(kept[taken]) if taken < len(kept) else len(scan.prefixes), count
+
+    def _scan(self, scan: Scan) -> tuple[int, int]:
         size = self.form.n_left + self.form.n_right
         sums = np.zeros((size, len(self.form.needs)), np.float32)
         return extend(self.form, scan, sums, np.empty(size, np.int32), np.empty(size))
@@ -36,6 +46,7 @@ def quadratic_grower(
 ) -> QuadraticGrower:
     reach = float(reach_of(np.array(cut)))
     leads = n_roots > 0 and shape.right > 1
+    sifts = leads and shape.right == 2 and len(spaces.vectors) >= _SIFTED_FROM
 
     def grower(space: Space) -> QuadraticGrower:
         needs = np.empty(len(space.pairs), np.float32)
@@ -45,7 +56,7 @@ def quadratic_grower(
         form = Form(
             int(geometry), *shape, space, final, needs, float(space.squares.max()), spaces.vectors
         )
-        return QuadraticGrower(form, reach_of)
+        return QuadraticGrower(form, reach_of, sifts=sifts)
 
     if not spaces.is_ready(reach):
         plain = grower(spaces.plain)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.resources import Resources
 
 
 class Order(IntEnum):
@@ -51,7 +52,12 @@ class Grower(Protocol):
 
 def batch_for(n_series: int) -> int:
     """How many plain row scans take a few milliseconds."""
-    return max(1024, 30_000_000 // max(n_series, 1024))
+    return max(64, 30_000_000 // max(n_series, 1024))
+
+
+def scan_bytes(n_series: int, resources: Resources) -> float:
+    """What a search takes beside its pairwise values: rows for the seeds, and threads' batches."""
+    return 4096 * n_series + 16e6 * (2 + resources.threads)
 
 
 def new_marks(n_series: int) -> Marks:

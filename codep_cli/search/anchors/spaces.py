@@ -13,10 +13,12 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32
 from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.scheduling.paging import is_paged, new_square, square_bytes, store
 from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.scanning import scan_bytes
 from codep_cli.search.signs import mirrored_products, with_mirrors
 from codep_cli.search.tolerances import SCAN_ROUNDING
-from codep_cli.series.gram import gram, gram_error
+from codep_cli.series.gram import fill_gram, gram_error, gram_panels
 from codep_cli.series.standardise import series_blocks
 
 _FACTORS = 48
@@ -51,7 +53,7 @@ class Spaces:
         if self.is_ready(reach):
             return self._flat
         self._flat, self._flat_reach = self.plain, reach
-        if self._resources.spare() > 1.5 * self.plain.pairs.nbytes + self.vectors.nbytes:
+        if self._resources.spare() > 1.5 * square_bytes(len(self.vectors)) + self.vectors.nbytes:
             factors = self._factors = self._factors or Factors(self._series)
             kept = _KEPT_VARIANCE * reach * len(self._series)
             if factors.variances.max() > _WORTHWHILE_SHRINK * kept:
@@ -72,10 +74,28 @@ class Spaces:
             narrow[part] = mapped(self._series[part])
 
         run_blocks(fill, series_blocks(self._series), self._resources.threads)
-        pairs = gram(narrow, np.float32, self._resources.threads)
-        pairs = mirrored_products(pairs) if self._signed else pairs
+        pairs = self._products(narrow)
         error = gram_error(self.vectors.shape[1], np.float32) + SCAN_ROUNDING
         return Space(pairs, pairs.diagonal().copy(), error, flattened)
+
+    def _products(self, narrow: Floats32) -> Floats32:
+        resources, copies = self._resources, 1 + self._signed
+        pairs = new_square(
+            copies * len(narrow), resources, scan_bytes(len(self.vectors), resources)
+        )
+        paged = is_paged(pairs)
+        if not (paged or self._signed):
+            fill_gram(narrow, pairs, resources.threads)
+            return pairs
+        room = resources.spare() - pairs.nbytes * (not paged)
+        for top, left, panel in gram_panels(narrow, room / (2 * copies**2), resources.threads):
+            top, left = copies * top, copies * left
+            part = mirrored_products(panel) if self._signed else panel
+            if paged:
+                store(pairs, top, left, part)
+            else:
+                pairs[top : top + len(part), left : left + part.shape[1]] = part
+        return pairs
 
 
 def _bands(space: Space) -> list[Floats32]:

@@ -9,8 +9,9 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Floats32, Ints32
 from codep_cli.scheduling.blocks import spans
+from codep_cli.scheduling.paging import square_bytes
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, scan_bytes
 from codep_cli.search.query import Query
 from codep_cli.search.shapes import Shape
 
@@ -81,9 +82,9 @@ def prepare_measure(
     n_series, n_rows = values.shape
     copies = 1 + query.signed
     resources.require(
-        (4 * copies**2 + 4 * query.signed) * n_series**2
+        square_bytes(copies * n_series)
         + 16 * copies**2 * n_series * n_rows
-        + 16e6 * (2 + resources.threads),
+        + scan_bytes(copies * n_series, resources),
         f"A search of {n_series:,} series by {n_rows:,} rows",
     )
     measure = measure_class(query)(values, query, resources)

@@ -16,7 +16,7 @@ from codep_cli.search.shapes import Shape
 class TotalCorrelation(Measure):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         self._binned = bin_series(values, query.bins, resources.threads)
-        self._joint = joint_entropies(self._binned, resources.threads)
+        self._joint = joint_entropies(self._binned, resources)
         self.pairs, self.own = self._joint.pairs, self._joint.own
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
