@@ -114,10 +114,26 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         yield first
         yield from rest
 
+    sink: Any = _Sink(file)
     try:
-        register_io_source(source, schema=first.schema).sink_parquet(file)
+        register_io_source(source, schema=first.schema).sink_parquet(sink)
     except pl.exceptions.PolarsError as error:
-        raise OSError(str(error).splitlines()[0]) from error
+        raise sink.failure or OSError(str(error).splitlines()[0]) from error
+
+
+class _Sink:
+    """Keeps the reason why a write failed, which Polars may turn into a "transport error"."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.flush = file, file.flush
+        self.failure: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self.failure = error
+            raise
 
 
 _WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
