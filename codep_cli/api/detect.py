@@ -9,31 +9,39 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from codep_cli.api.detection import Detection, Framer
+from codep_cli.api.detection import Detection
+from codep_cli.api.findings import Findings
+from codep_cli.api.framer import Framer
 from codep_cli.api.parameters import parameters_of, read_parameters
 from codep_cli.api.question import QueryOptions, Question
 from codep_cli.api.refusal import TooManyResultsError, remedies_for
+from codep_cli.arrays import Floats
 from codep_cli.errors import UsageError, choose, require_at_least, suggest
 from codep_cli.jit import loading_seconds
-from codep_cli.messages import warn
+from codep_cli.messages import counted, note, warn
+from codep_cli.reading.frames import is_path
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.series import read_series
 from codep_cli.scheduling.blocks import Progress, ignore_progress, one_blas_thread
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.census import two_figures
+from codep_cli.search.chance import surrogate_bests
 from codep_cli.search.engine import OverflowOfResults, Search, Watch
 from codep_cli.search.problem import Means, Problem
-from codep_cli.search.scores.measure import measure_class, prepare_measure
+from codep_cli.search.rescoring import CORRELATIONS, Rescorer
+from codep_cli.search.scores.measure import Barred, measure_class, prepare_measure
 from codep_cli.search.stats import BOUNDING, LOADING, PAIRWISE, READING, STAGES
 from codep_cli.series.diagnosis import diagnose
-from codep_cli.series.gaps import Preparation, complete_block
+from codep_cli.series.gaps import Preparation, Split, split_block
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import parse_transforms
+from codep_cli.writing.atomic import check_targets
 from codep_cli.writing.search_results import Layout
 
 DEFAULT_MAX_RESULTS = 50_000_000
 _COUNTED_FOR_PREVIEW = 2_000_000  # past this many results, a preview estimates their number
+_SURROGATES = "Search surrogates"
 
 
 class DetectOptions(QueryOptions, ReadOptions, total=False):
@@ -43,6 +51,9 @@ class DetectOptions(QueryOptions, ReadOptions, total=False):
     n_vectors: int | None
     n_dimensions: int | None
     partition: int | None
+    holdout: float | None
+    null: int | None
+    allow_levels: bool | None
     strategy: str | None
     progressive: bool | Callable[[pl.DataFrame], object] | None
     time_limit: float | None
@@ -53,14 +64,21 @@ class DetectOptions(QueryOptions, ReadOptions, total=False):
     memory: str | int | None
 
 
-def detect(*data: Any, **options: Unpack[DetectOptions]) -> Detection:
+def detect(
+    *data: Any, report: str | os.PathLike[str] | None = None, **options: Unpack[DetectOptions]
+) -> Detection:
     """Find the groups of series that score highest, or above a threshold, exactly.
 
     `data` is one or more frames, arrays (rows × series) or files. The keywords are the flags of
     `codep detect`. `progressive` may be a function, which gets each frame of new results.
     """
-    report = options.get("progressive")
-    return Job(data, options).run(Audience(on_found=report if callable(report) else None))
+    job, on_found = Job(data, options), options.get("progressive")
+    if report:
+        check_targets([os.fspath(report)], job.files)
+    detection = job.run(Audience(on_found=on_found if callable(on_found) else None))
+    if report:
+        detection.save_report(report)
+    return detection
 
 
 @dataclass(frozen=True)
@@ -93,6 +111,7 @@ class Job:
             get("n_vectors"),
             get("n_dimensions"),
             get("partition", 0),
+            get("holdout"),
         )
         self._strategy = choose(
             "--strategy", get("strategy", "auto"), ("auto", "clusters", "anchors")
@@ -101,6 +120,7 @@ class Job:
         self._max_results = get("max_results", DEFAULT_MAX_RESULTS)
         self.progressive = bool(get("progressive"))
         require_at_least("--max-results", self._max_results, 1)
+        require_at_least("--null", get("null"), 1)
         require_at_least("--seed", get("seed"), 0)
         if not 0 < get("time_limit", 1) < math.inf:
             raise UsageError("--time-limit takes seconds, above 0.")
@@ -109,46 +129,95 @@ class Job:
                 "--progressive needs --tau without --top-k: no result is known to be among the "
                 "best until the search ends."
             )
+        if self.progressive and get("null"):
+            raise UsageError(
+                "--progressive cannot go with --null: no p-value is known until the searches end."
+            )
+
+    @property
+    def files(self) -> list[str | None]:
+        """Those that the job reads, which no output may replace."""
+        inputs = [*self.sources, *map(self.options.get, ("groups", "positions", "params"))]
+        return [os.fspath(each) for each in inputs if each is not None and is_path(each)]
 
     def run(self, audience: Audience) -> Detection:
         query, stopwatch = self.question.query, Stopwatch(*STAGES)
         stopwatch.set_aside(LOADING, loading_seconds)
         with stopwatch.stage(READING):
-            table = self._read()
+            split = self._read()
+            table = split.searched
             targets = self.question.targets(table)
             barring = self.question.barring(table, self._resources)
             table.warn_of_omissions()
             trends = diagnose(table, outliers_matter=query.measure != "spearman")
+        if trends and "null" in self.options and not self.options.get("allow_levels"):
+            raise UsageError(
+                "A p-value among trending series says little. Use --transform log-returns or "
+                "diff, or insist with --allow-levels."
+            )
         with stopwatch.stage(LOADING):
             measure_class(query)
         with one_blas_thread():
             with stopwatch.stage(PAIRWISE):
                 measure = prepare_measure(table.values, query, barring, self._resources)
+                holdout = self._holdout(split)
             means = Means(self._resources, stopwatch, self._strategy, self.options.get("seed", 0))
+            problem = Problem(measure, query, targets, means)
+            framer = Framer(problem, table, holdout)
             with stopwatch.stage(BOUNDING):
-                return self._search(
-                    Problem(measure, query, targets, means), table, trends, audience
-                )
+                search, estimate = self._search(problem, framer, trends, audience)
+            if "null" in self.options:
+                with stopwatch.stage(_SURROGATES):
+                    framer.surrogate_bests = self._surrogates(search, table, barring, audience)
+        parameters = parameters_of(self.sources, query, self.options)
+        return Detection(Findings(search, split, framer, parameters, trends, estimate))
 
-    def _read(self) -> SeriesTable:
+    def _read(self) -> Split:
         reading = {
             key: self.options[key] for key in self.options.keys() & ReadOptions.__optional_keys__
         }
         table = read_series(self.sources, self._resources, **reading)
         if (np.diff(table.positions) < 0).any():
             table = table.take_series(np.argsort(table.positions))
-        copies = 1 + bool(self._preparation.transforms)
+        copies = 1 + bool(self._preparation.transforms) + bool(self._preparation.holdout)
         self._resources.require(copies * table.values.nbytes, "Preparing the series")
-        return complete_block(table, self._preparation)
+        return split_block(table, self._preparation)
+
+    def _holdout(self, split: Split) -> Rescorer | None:
+        if not split.held_out:
+            return None
+        query, later = self.question.query, split.on(split.held_out)
+        if query.measure not in CORRELATIONS and abs(later.n_rows - split.searched.n_rows) > 1:
+            note(
+                f"{query.measure} scores rise as rows get fewer. With --holdout 0.5, the "
+                "searched and the held-out scores can be compared."
+            )
+        return Rescorer(later.values, query, self._resources)
+
+    def _surrogates(
+        self, search: Search, table: SeriesTable, barred: Barred | None, audience: Audience
+    ) -> Floats:
+        """The best score in each. With no results there is nothing to test."""
+        if not (search.complete and len(search.results)):
+            return np.empty(0)
+        asked, spent = self.options["null"], search.problem.means.stopwatch.seconds[BOUNDING]
+        left = self.options.get("time_limit", math.inf) - spent
+        watch = Watch(time_limit=left, progress=audience.progress)
+        bests = surrogate_bests(search, table.values, barred, asked, watch)
+        if len(bests) < asked:
+            search.complete = False
+            done = counted(len(bests), "surrogate")
+            warn(f"--time-limit stopped --null, so the p-values rest on {done} of {asked:,}.")
+        return bests
 
     def _search(
-        self, problem: Problem, table: SeriesTable, trends: bool, audience: Audience
-    ) -> Detection:
+        self, problem: Problem, framer: Framer, trends: bool, audience: Audience
+    ) -> tuple[Search, int | None]:
+        """With the estimated count, if there were too many results and the best were kept."""
         query, limit = problem.query, self._max_results
-        parameters = parameters_of(self.sources, query, self.options)
         watch = Watch(limit, self.options.get("time_limit", math.inf), audience.progress)
         if self.progressive:
-            framer, report = Framer(problem, table), audience.on_found
+            report = audience.on_found
             watch = replace(
                 watch, on_found=lambda records: report and report(framer(records, audience.layout))
             )
@@ -160,7 +229,8 @@ class Job:
             search = Search(problem, watch).run()
         except OverflowOfResults as overflow:
             if not audience.preview:
-                remedies = remedies_for(problem, limit, self._detrended(table) if trends else None)
+                detrended = self._detrended(framer.table) if trends else None
+                remedies = remedies_for(problem, limit, detrended)
                 raise TooManyResultsError(overflow.estimate, limit, remedies) from None
             best = replace(query, top_k=audience.preview)
             search = Search(
@@ -169,7 +239,7 @@ class Job:
             estimate = two_figures(overflow.estimate)
         if not search.complete:
             warn("--time-limit stopped the search, so the results are partial.")
-        return Detection(search, table, parameters, estimate)
+        return search, estimate
 
     def _detrended(self, table: SeriesTable) -> list[str]:
         transforms = self._preparation.transforms

@@ -5,64 +5,24 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from codep_cli.scheduling.blocks import map_blocks
-from codep_cli.search.engine import Search
-from codep_cli.search.problem import Problem
-from codep_cli.search.records import Records, rows_of
+from codep_cli.api.findings import Findings
+from codep_cli.scheduling.blocks import map_blocks, one_blas_thread
 from codep_cli.search.stats import WRITING, counters
-from codep_cli.series.table import SeriesTable
 from codep_cli.writing.output_folder import save_folder
-from codep_cli.writing.search_results import Layout, ResultFrames
+from codep_cli.writing.search_results import Layout
 
 _LARGEST_BATCH = 200_000
 _COPIES_OF_A_BATCH = 40  # as columns, joined text and bytes, in the batches under way
 
 
-class Framer:
-    """Turns the records of one problem into frames, with the columns that need more scoring."""
-
-    def __init__(self, problem: Problem, table: SeriesTable) -> None:
-        self._problem = problem
-        self._frames = ResultFrames(
-            table.names, table.positions, problem.query.pattern, signed=problem.query.signed
-        )
-        self.row_bytes = problem.query.pattern.size * (24 + max(map(len, table.names)))
-
-    def __call__(self, records: Records, layout: Layout) -> pl.DataFrame:
-        jumps = None if layout == "java" else self._problem.judge.jumps(records)
-        frame = self._frames.frame(records, layout, jumps)
-        if layout != "lists" or not hasattr(self._problem.measure, "weights"):
-            return frame
-        pattern = self._problem.query.pattern
-        weights = np.full((len(records), pattern.size), np.nan)
-        for shape in self._problem.shapes:
-            rows, groups = rows_of(records, shape, pattern)
-            weights[rows, : shape.size] = self._problem.measure.weights(groups)
-        columns = [pl.Series(column, nan_to_null=True) for column in weights.T]
-        return frame.with_columns(weights=pl.concat_list(columns).list.drop_nulls())
-
-
 class Detection:
     """The results of a search, best first, with its statistics and its parameters."""
 
-    def __init__(
-        self,
-        search: Search,
-        table: SeriesTable,
-        parameters: dict[str, Any],
-        estimated_count: int | None = None,
-    ) -> None:
-        self._search, self._framer, self._input = (
-            search,
-            Framer(search.problem, table),
-            table.stats(),
-        )
-        self.parameters = parameters
-        # Set when only the best of too many results were kept, as a preview.
-        self.estimated_count = estimated_count
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._search, self._framer = findings, findings.search, findings.framer
+        self.parameters, self.estimated_count = findings.parameters, findings.estimated_count
 
     def __len__(self) -> int:
         return len(self._search.results)
@@ -90,7 +50,8 @@ class Detection:
             "nCandidates": _storable(search.problem.n_candidates),
             "complete": self.complete,
             "strategy": "+".join(sorted(search.strategies)) or "none",
-            **self._input,
+            **self._findings.split.searched.stats(),
+            **self._findings.stats_of_checks(),
         }
 
     def head(self, count: int, layout: Layout = "lists") -> pl.DataFrame:
@@ -109,6 +70,14 @@ class Detection:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the five files of `--output-dir`."""
         save_folder(os.fspath(folder), self.batches, lambda: self.stats, self.parameters)
+
+    def save_report(self, file: str | os.PathLike[str]) -> None:
+        """Write the page of `--report`."""
+        from codep_cli.api.report_page import page_of
+        from codep_cli.writing.report.page import save_page
+
+        with self._search.problem.means.stopwatch.stage(WRITING), one_blas_thread():
+            save_page(page_of(self._findings), os.fspath(file))
 
 
 def _storable(count: int) -> int | float:

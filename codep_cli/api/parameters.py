@@ -34,6 +34,9 @@ _OWN: dict[str, tuple[str, Any]] = {
     "groups": ("groups", str),
     "positions": ("positions", str),
     "minDistance": ("min_distance", float | int),
+    "holdout": ("holdout", float),
+    "null": ("null", int),
+    "allowLevels": ("allow_levels", bool),
     "transform": ("transform", str | list),
     "missing": ("missing", str),
     "strategy": ("strategy", str),
@@ -73,6 +76,12 @@ def parameters_of(
         "codepFormat": FORMAT_VERSION,
         **{key: stored[word] for key, (word, _) in _OWN.items() if stored.get(word) is not None},
     }
+
+
+def keywords_in(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a record from `parameters_of` holds, apart from the measure and the pattern."""
+    stored = (_SHARED | _OWN).items()
+    return {keyword: record[key] for key, (keyword, _) in stored if record.get(key) is not None}
 
 
 def read_parameters(path: str | os.PathLike[str]) -> tuple[list[str], dict[str, Any]]:

@@ -14,7 +14,7 @@ from codep_cli.errors import UsageError
 
 PARTIAL, FOUND = 3, 4  # exit statuses
 
-_PREPARING, _SEARCH = "Preparing", "Search"
+_PREPARING, _SEARCH, _CHECKS = "Preparing", "Search", "Checks against chance"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,21 @@ class BlockFlags:
     n_dimensions: Annotated[int | None, flag(_PREPARING, "D", "Use D rows.")] = None
     partition: Annotated[
         int | None, flag(_PREPARING, "P", "Which block of D rows, from 0.", "0")
+    ] = None
+
+
+@dataclass(frozen=True)
+class CheckFlags:
+    holdout: Annotated[
+        float | None,
+        flag(_CHECKS, "SHARE", "Search without the last SHARE of rows (0.3), then score on them."),
+    ] = None
+    null: Annotated[
+        int | None, flag(_CHECKS, "N", "Add p-values, from searches of N surrogates, such as 99.")
+    ] = None
+    allow_levels: Annotated[
+        bool | None,
+        flag(_CHECKS, None, "Give p-values even if the series trend.", None, "--allow-levels"),
     ] = None
 
 
@@ -60,6 +75,9 @@ class DestinationFlags:
         str | None,
         flag("Output", "DIR", "Write results, stats and parameters as the Java library does."),
     ] = None
+    report: Annotated[
+        str | None, flag("Output", "FILE", "Also write the results as an HTML page with charts.")
+    ] = None
     exit_code: Annotated[
         bool, flag("Output", None, "Exit with status 4 if there are results.", None, "--exit-code")
     ] = False
@@ -77,6 +95,7 @@ def detect(
         flag("Query", None, "Members may enter with a minus sign: A ~ B - C.", None, "--signed"),
     ] = None,
     block: BlockFlags,
+    checks: CheckFlags,
     search: SearchFlags,
     reading: ReadFlags,
     output: OutputFlags,
@@ -92,10 +111,10 @@ def detect(
     from codep_cli.commands.detect_delivery import run_and_deliver
 
     options = asdict(query) | {"signed": signed} | asdict(block) | asdict(search)
-    options |= dict(reading.keywords())
+    options |= asdict(checks) | dict(reading.keywords())
     job = Job(files or [], options | {"threads": run.threads, "memory": run.memory})
     try:
-        detection = run_and_deliver(job, output, destination.output_dir)
+        detection = run_and_deliver(job, output, destination.output_dir, destination.report)
     except TooManyResultsError as error:
         flags = options | asdict(output) | asdict(destination) | asdict(run)
         lines = [

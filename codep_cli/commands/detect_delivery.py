@@ -1,8 +1,7 @@
 """Run a search and show or write its results. Imported late, as it needs Polars."""
 
-import math
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import polars as pl
 
@@ -16,7 +15,7 @@ from codep_cli.messages import counted, note, notes_are_shown
 from codep_cli.scheduling.blocks import ignore_progress
 from codep_cli.writing.atomic import explained
 from codep_cli.writing.output_folder import make_folder
-from codep_cli.writing.search_results import layout_for
+from codep_cli.writing.search_results import decimals_for, layout_for
 from codep_cli.writing.tables import write_batches, write_more_csv
 
 _SHOWN = 100
@@ -24,30 +23,39 @@ _MOST_SHOWN = 1000  # when --top-k asks for more
 _NO_GAIN = 0.01  # a jump under this share of the score adds nothing worth a member
 
 
-def run_and_deliver(job: Job, output: OutputFlags, folder: str | None) -> Detection:
-    inputs = [*job.sources, *map(job.options.get, ("groups", "positions", "params"))]
-    delivery = Delivery(output, inputs, make_folder(folder) if folder else ())
+def run_and_deliver(
+    job: Job, output: OutputFlags, folder: str | None, report: str | None
+) -> Detection:
+    delivery = Delivery(output, job.files, [*(make_folder(folder) if folder else ()), report])
     to_files = bool(delivery.file or folder)
     shown = min(job.question.query.top_k or _SHOWN, _MOST_SHOWN)
     preview = shown if delivery.wants_table and not to_files else None
-    live = _LivePrinter(output, delivery) if job.progressive else None
+    live = _LivePrinter(output, delivery, to_files or bool(report)) if job.progressive else None
     # A bar would be drawn over results that are printed beside it.
     beside_results = live and sys.stdout.isatty()
     with nullcontext(ignore_progress) if beside_results else progress_bar("Searching") as progress:
         layout = layout_for(live.form) if live else "flat"
         detection = job.run(Audience(progress, live, layout, preview))
-    if live:
-        live(detection.head(1, layout).clear())  # so that even no results have their header
-    elif preview:
-        _print_best(detection, shown)
-    if delivery.file or not (live or preview or (folder and not (output.format or output.output))):
+    # Files come first, so that a reader who closes the pipe early loses none of them.
+    if delivery.file:
         delivery.write(detection.batches(layout_for(delivery.form)))
     if folder:
         detection.save(folder)
+    if report:
+        detection.save_report(report)
+    with suppress(BrokenPipeError):
+        if live:
+            live(detection.head(1, layout).clear())  # so that even no results have their header
+        elif preview:
+            _print_best(detection, shown)
+        elif not delivery.file and (output.format or output.output or not folder):
+            delivery.write(detection.batches(layout_for(delivery.form)))
     delivery.write_stats(detection.stats)
     if to_files:
         places = " and ".join(filter(None, (delivery.file, folder)))
         note(f"Wrote {counted(len(detection), 'result')} to {places}.")
+    if report:
+        note(f"Wrote the report to {report}.")
     if notes_are_shown():
         _advise(job, detection.head(_MOST_SHOWN, "flat"))
     return detection
@@ -56,15 +64,17 @@ def run_and_deliver(job: Job, output: OutputFlags, folder: str | None) -> Detect
 class _LivePrinter:
     """Prints new results at once: as text on a terminal, else as CSV or JSON Lines."""
 
-    def __init__(self, output: OutputFlags, delivery: Delivery) -> None:
+    def __init__(self, output: OutputFlags, delivery: Delivery, files_follow: bool) -> None:
         self.form = "csv" if delivery.file else delivery.form
         if self.form not in ("csv", "jsonl"):
             raise UsageError("--progressive prints csv or jsonl. For other formats, add -o FILE.")
         self.as_text = sys.stdout.isatty() and bool(delivery.file or not output.format)
         self._started = False
+        # A closed pipe ends the search, unless files still wait for its results.
+        self._borne = [BrokenPipeError] * files_follow
 
     def __call__(self, batch: pl.DataFrame) -> None:
-        with explained("standard output"):
+        with suppress(*self._borne), explained("standard output"):
             if self.as_text:
                 for relation, score in batch.select("relation", "sim").iter_rows():
                     print(f"{score:.4f}  {printable(relation)}")
@@ -82,15 +92,13 @@ def _print_best(detection: Detection, count: int) -> None:
     if len(best) < (detection.estimated_count or len(detection)):
         about = "about " if detection.estimated_count else ""
         total = f"The best {len(best):,} of {about}{total}. Give -o FILE to get them all"
-    # Enough decimals to tell scores near 1 apart.
-    nines = -math.log10(max(abs(1 - best["sim"][len(best) // 2]), 1e-5)) if len(best) else 0
-    rows = [
-        (relation, score, None if jump is None else score - jump)
-        for relation, score, jump in best.select("relation", "sim", "jump").iter_rows()
-    ]
-    print_table(
-        ["relation", "score", "best part"], rows, f"{total}.", decimals=max(3, int(nines) + 2)
+    table = best.select(
+        "relation",
+        pl.col("sim").alias("score"),
+        (pl.col("sim") - pl.col("jump")).alias("best part"),
+        *(check for check in ("holdout", "p_value") if check in best.columns),
     )
+    print_table(table.columns, table.rows(), f"{total}.", decimals=decimals_for(best["sim"]))
 
 
 def _advise(job: Job, best: pl.DataFrame) -> None:

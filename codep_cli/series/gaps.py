@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Bools
+from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError, UsageError, choose, require_at_least
 from codep_cli.messages import counted
 from codep_cli.series.standardise import is_constant
@@ -27,6 +28,7 @@ class Preparation:
     n_vectors: int | None = None
     n_dimensions: int | None = None
     partition: int = 0
+    holdout: float | None = None  # the share of the rows, at the end, that is not searched
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing", choose("--missing", self.missing, POLICIES))
@@ -35,10 +37,41 @@ class Preparation:
         require_at_least("--partition", self.partition, 0)
         if self.partition and self.n_dimensions is None:
             raise UsageError("--partition needs --n-dimensions, the number of rows in each block.")
+        if self.holdout is not None and not 0 < self.holdout < 1:
+            raise UsageError(
+                f"--holdout takes a share between 0 and 1, such as 0.3; not {self.holdout:g}."
+            )
+
+
+class Split(NamedTuple):
+    """The rows to search, and the same series with any held-out rows after those."""
+
+    searched: SeriesTable
+    whole: SeriesTable  # before the transforms over a whole series, which depend on the rows
+    transforms: Sequence[Transform]
+
+    @property
+    def held_out(self) -> slice | None:
+        start = self.searched.n_rows
+        return slice(start, None) if start < self.whole.n_rows else None
+
+    def on(self, rows: slice | Bools) -> SeriesTable:
+        """These rows, transformed as if there were no others."""
+        return transformed(self.whole.take_rows(rows), self.transforms, over_time=False)
+
+    def of_series(self, series: Ints) -> "Split":
+        return Split(
+            self.searched.take_series(series), self.whole.take_series(series), self.transforms
+        )
 
 
 def complete_block(table: SeriesTable, how: Preparation) -> SeriesTable:
-    """Fill, transform over time, drop gaps, cut out the block, then transform whole series."""
+    """The series and rows to search."""
+    return split_block(table, how).searched
+
+
+def split_block(table: SeriesTable, how: Preparation) -> Split:
+    """Fill, transform over time, drop gaps, cut out the block, hold out, transform whole series."""
     block = _without_gaps(table, how.transforms, how.missing)
     if block.n_series < 2 or block.n_rows < FEWEST_ROWS:
         raise DataError(_too_little(table, block, how))
@@ -53,11 +86,24 @@ def complete_block(table: SeriesTable, how: Preparation) -> SeriesTable:
                 f"of {how.n_dimensions:,}."
             )
         block = block.take_rows(slice(start, start + how.n_dimensions))
-    block = transformed(block, how.transforms, over_time=False)
-    block = block.without_series(is_constant(block.values), "constant")
-    if block.n_series < 2:
-        raise DataError(f"{table.source}: fewer than two series vary; the rest are constant.")
-    return block
+    earlier = _earlier_rows(block, how.holdout) if how.holdout else block
+    searched = transformed(earlier, how.transforms, over_time=False)
+    constant = is_constant(searched.values)
+    reason = "constant on the searched rows" if how.holdout else "constant"
+    searched = searched.without_series(constant, reason)
+    if searched.n_series < 2:
+        raise DataError(f"{table.source}: fewer than two series vary; the rest are {reason}.")
+    return Split(searched, block.without_series(constant, reason), how.transforms)
+
+
+def _earlier_rows(block: SeriesTable, share: float) -> SeriesTable:
+    later = round(share * block.n_rows)
+    if min(later, block.n_rows - later) < FEWEST_ROWS:
+        raise DataError(
+            f"{block.source}: --holdout {share:g} splits the rows into {block.n_rows - later:,} "
+            f"to search and {later:,} to hold out, and each part needs {FEWEST_ROWS} or more."
+        )
+    return block.take_rows(slice(-later))
 
 
 def _without_gaps(table: SeriesTable, transforms: Sequence[Transform], policy: str) -> SeriesTable:

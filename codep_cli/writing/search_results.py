@@ -1,5 +1,6 @@
 """A search's records as frames: flat for CSV, with lists for JSON and Parquet."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -19,6 +20,12 @@ _SIGN_TEXTS = pl.Series([None, "1", "-1"])
 
 def layout_for(form: str) -> Layout:
     return "flat" if form == "csv" else "lists"
+
+
+def decimals_for(scores: pl.Series) -> int:
+    """Enough to tell these falling scores apart when they are near 1."""
+    nines = -math.log10(max(abs(1 - scores[len(scores) // 2]), 1e-5)) if len(scores) else 0
+    return max(3, int(nines) + 2)
 
 
 class ResultFrames:

@@ -64,6 +64,9 @@ def test_every_format_holds_the_same_results(codep, prices):
         "rHeaders",
         "timestamp",
         "jump",
+        "weights",
+        "intercept",
+        "r2",
     ]
     for name, read in (
         ("r.json", pl.read_json),

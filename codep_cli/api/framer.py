@@ -1,0 +1,59 @@
+"""A search's records as frames, with the columns that need more scoring."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from codep_cli.arrays import Floats
+from codep_cli.search.chance import p_values
+from codep_cli.search.hedges import Hedger
+from codep_cli.search.problem import Problem
+from codep_cli.search.records import Records, rows_of
+from codep_cli.search.rescoring import Rescorer
+from codep_cli.series.table import SeriesTable
+from codep_cli.writing.search_results import Layout, ResultFrames, ragged
+
+
+class Framer:
+    def __init__(self, problem: Problem, table: SeriesTable, holdout: Rescorer | None) -> None:
+        self._problem, self.table, self._holdout = problem, table, holdout
+        query = problem.query
+        self._frames = ResultFrames(
+            table.names, table.positions, query.pattern, signed=query.signed
+        )
+        self.row_bytes = query.pattern.size * (32 + max(map(len, table.names)))
+        self.surrogate_bests: Floats | None = None  # known only after the search
+
+    def __call__(self, records: Records, layout: Layout) -> pl.DataFrame:
+        jumps = None if layout == "java" else self._problem.judge.jumps(records)
+        columns = {}
+        if self._holdout:
+            columns["holdout"] = _numbers(self._holdout(records))
+        if self.surrogate_bests is not None:
+            columns["p_value"] = _numbers(p_values(records["score"], self.surrogate_bests))
+        if layout == "lists":
+            columns |= self._weights(records)
+        return self._frames.frame(records, layout, jumps).with_columns(**columns)
+
+    def _weights(self, records: Records) -> dict[str, pl.Series]:
+        problem, present = self._problem, records["members"] >= 0
+        if problem.query.measure == "pearson":
+            weights, intercepts, r2 = self._hedger(records)
+            listed = ragged(weights, present)
+            return {"weights": listed, "intercept": _numbers(intercepts), "r2": _numbers(r2)}
+        if not hasattr(problem.measure, "weights"):
+            return {}
+        mixes = np.empty(present.shape)
+        for shape in problem.shapes:
+            rows, groups = rows_of(records, shape, problem.query.pattern)
+            mixes[rows, : shape.size] = problem.measure.weights(groups)
+        return {"weights": ragged(mixes, present)}
+
+    @cached_property
+    def _hedger(self) -> Hedger:
+        return Hedger(self.table.values, self._problem.query, self._problem.means.resources)
+
+
+def _numbers(values: Floats) -> pl.Series:
+    return pl.Series(values, nan_to_null=True)

@@ -1,0 +1,60 @@
+"""`--null`: how often the same search finds as much among series that are unrelated."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from codep_cli.arrays import Floats
+from codep_cli.jit import loading_seconds
+from codep_cli.scheduling.stopwatch import Stopwatch
+from codep_cli.search.engine import Search, Watch
+from codep_cli.search.problem import Problem
+from codep_cli.search.records import rounded
+from codep_cli.search.scores.measure import Barred, prepare_measure
+from codep_cli.series.standardise import average_ranks
+from codep_cli.series.surrogates import Surrogates
+
+
+def surrogate_bests(
+    real: Search, values: Floats, barred: Barred | None, count: int, watch: Watch
+) -> Floats:
+    """The best score in each of `count` surrogates, or in as many as the time limit allows.
+
+    A best below every real result changes no p-value, so it is not sought, and is −inf here.
+    """
+    began = time.perf_counter() - loading_seconds()
+    query, means = real.problem.query, real.problem.means._replace(stopwatch=Stopwatch())
+    if query.top_k and not query.irreducible:  # there, tau also says which groups are reducible
+        (results,) = real.results.batches(query.top_k)
+        query = replace(query, tau=float(np.clip(results["score"][-1], *query.score_range)))
+    query = replace(query, top_k=1)
+    means.resources.require(3.5 * values.nbytes, "--null")
+    if query.measure == "spearman":  # it is the ranks' persistence that counts
+        values, query = (
+            average_ranks(values, means.resources.threads),
+            replace(query, measure="pearson"),
+        )
+    surrogates = Surrogates(values, means.seed, means.resources.threads)
+
+    def best_in(number: int) -> float | None:
+        measure = prepare_measure(surrogates.draw(number), query, barred, means.resources)
+        left = watch.time_limit - (time.perf_counter() - loading_seconds() - began)
+        problem = Problem(measure, query, real.problem.targets, means)
+        search = Search(problem, Watch(time_limit=left)).run()
+        if not search.complete or left <= 0:
+            return None
+        return float(next(search.results.batches(1))["score"].max(initial=-math.inf))
+
+    bests: list[float] = []
+    while len(bests) < count and (best := best_in(len(bests))) is not None:
+        bests.append(best)
+        watch.progress(len(bests) / count)
+    return np.array(bests)
+
+
+def p_values(scores: Floats, bests: Floats) -> Floats:
+    """(1 + the surrogates whose best is at least the score) / (1 + their number); NaN if none."""
+    beaten = np.searchsorted(np.sort(rounded(bests)), rounded(scores))
+    return (1 + len(bests) - beaten) / (1 + len(bests) if len(bests) else np.nan)

@@ -1,0 +1,121 @@
+"""Least-squares weights for Pearson results, in the series' own units."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.query import Query
+from codep_cli.search.records import Records, columns_of, rows_of
+from codep_cli.search.scores.products import Products, lazy_products, product
+from codep_cli.series.standardise import unit_vectors
+
+# A member with less than this share of its variance left, after those before it, adds only noise.
+_REDUNDANT = 1e-13
+
+
+class Hedges(NamedTuple):
+    """Σ weight × left member ≈ intercept + Σ weight × right member."""
+
+    weights: Floats  # laid out as the records' members
+    intercepts: Floats
+    r2: Floats
+
+
+class _Series(NamedTuple):
+    products: Products  # of the unit vectors
+    means: Floats
+    lengths: Floats  # once centred
+
+
+class Hedger:
+    """Regresses the left side on the right side's members.
+
+    The left side stays the mix that was scored, scaled so that its first member's weight is 1.
+    So R² is never below the squared score.
+    """
+
+    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
+        self._query = query
+        units = unit_vectors(values, resources.threads)
+        lengths = np.einsum("ij,ij->i", values, units)
+        means = values.mean(axis=1)
+        lengths -= means * units.sum(
+            axis=1
+        )  # the sum is 0 but for rounding, which an offset swells
+        self._series = _Series(lazy_products(units, resources), means, lengths)
+
+    def __call__(self, records: Records) -> Hedges:
+        pattern = self._query.pattern
+        fits = np.zeros((len(records), pattern.size + 2))
+        for shape in self._query.shapes(pattern.size, targeted=False):
+            rows, groups = rows_of(records, shape, pattern)
+            fit, scratch = np.empty((len(rows), shape.size + 2)), np.empty((shape.right + 1,) * 2)
+            _fit(self._series, groups, shape.left, int(self._query.signed), scratch, fit)
+            if shape == pattern:
+                fits[rows] = fit
+            else:
+                fits[rows[:, None], [*columns_of(shape, pattern), -2, -1]] = fit
+        return Hedges(fits[:, :-2], fits[:, -2], fits[:, -1])
+
+
+@scan_kernel
+def _fit(
+    series: _Series, groups: Ints32, n_left: int, signed: int, matrix: Floats, fits: Floats
+) -> None:
+    """A row of `fits` gets the weights, the intercept and R². `signed` is 0 or 1."""
+    n_right = groups.shape[1] - n_left
+    for at in range(len(groups)):
+        group, fit = groups[at], fits[at]
+        for place in range(n_left):
+            fit[place] = 1 - 2 * (group[place] & signed)
+        _fill_normal_equations(series.products, group, signed, fit[:n_left], matrix)
+        total = matrix[n_right, n_right]
+        _solve(matrix, fit[n_left : len(group)])
+        intercept = 0.0
+        for place in range(len(group)):
+            member = group[place] >> signed
+            fit[place] *= series.lengths[group[0] >> signed] / series.lengths[member]
+            intercept += fit[place] * series.means[member] * (1 if place < n_left else -1)
+        fit[-2], fit[-1] = intercept, min(1.0, 1 - matrix[n_right, n_right] / total)
+
+
+@scan_kernel
+def _fill_normal_equations(
+    products: Products, group: Ints32, signed: int, mix: Floats, matrix: Floats
+) -> None:
+    """The lower triangle of the products among the right side's members and, last, the mix."""
+    n_left, last = len(mix), len(matrix) - 1
+    for i in range(last):
+        member, across = group[n_left + i] >> signed, 0.0
+        for j in range(i + 1):
+            matrix[i, j] = product(products, member, group[n_left + j] >> signed)
+        for j in range(n_left):
+            across += mix[j] * product(products, member, group[j] >> signed)
+        matrix[last, i] = across
+    own = 0.0
+    for i in range(n_left):
+        for j in range(n_left):
+            own += mix[i] * mix[j] * product(products, group[i] >> signed, group[j] >> signed)
+    matrix[last, last] = own
+
+
+@scan_kernel
+def _solve(matrix: Floats, weights: Floats) -> None:
+    """By Cholesky's method, which leaves the residual sum of squares in the last cell."""
+    last = len(weights)
+    for j in range(last):
+        inverse = 1 / math.sqrt(matrix[j, j]) if matrix[j, j] > _REDUNDANT else 0.0
+        matrix[j, j] = inverse
+        for i in range(j + 1, last + 1):
+            matrix[i, j] *= inverse
+            for k in range(j + 1, i + 1):
+                matrix[i, k] -= matrix[i, j] * matrix[k, j]
+    for j in range(last - 1, -1, -1):
+        rest = matrix[last, j]
+        for i in range(j + 1, last):
+            rest -= matrix[i, j] * weights[i]
+        weights[j] = rest * matrix[j, j]
