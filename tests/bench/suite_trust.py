@@ -1,0 +1,88 @@
+"""What the checks cost beside a plain search, and how often noise passes `--null`."""
+
+import logging
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import lfilter
+
+from codep_cli import detect
+from tests.bench.search_data import dataset, write_csv
+from tests.bench.timing import CODEP, print_header, print_row, time_call, time_command
+
+_EXTRAS = {
+    "--null 99": {"null": 99},
+    "--signed": {"signed": True},
+    "--holdout 0.3": {"holdout": 0.3},
+}
+_NOISES = {
+    "white": lambda normal, heavy: normal,
+    "heavy tails": lambda normal, heavy: heavy,
+    "AR(0.8)": lambda normal, heavy: _persistent(normal, 0.8),
+    "AR(0.93)": lambda normal, heavy: _persistent(normal, 0.93),
+    "skewed AR(0.8)": lambda normal, heavy: np.exp(0.6 * _persistent(normal, 0.8)),
+    "runs of 0 and 1": lambda normal, heavy: 1.0 * (_persistent(normal, 0.8) > 1.5),
+    "AR(0.8), heavy shocks": lambda normal, heavy: _persistent(heavy, 0.8),
+}
+_RUNS = 300
+
+
+def run(options):
+    logging.disable(logging.WARNING)
+    parts = {"costs": _costs, "report": _report, "noise": _noise}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, part in parts.items():
+            if re.search(options.only, name):
+                part(options.data, Path(folder))
+
+
+def _costs(data, folder):
+    print_header("Data", "Through", "Plain, s", *(f"`{flags}`, times plain" for flags in _EXTRAS))
+    returns = dataset("returns", data)
+    inputs = {"returns": returns, "few returns": returns[:, :30].copy()}
+    for name, values in (inputs | {name: dataset(name, data) for name in ("SST", "bus")}).items():
+        label = f"{name}, {values.shape[1]:,} × {len(values):,}"
+
+        def call(repeats, values=values, **extra):
+            return time_call(lambda: detect(values, **extra).results, repeats)[0]
+
+        detect(values[:, :9], null=1, signed=True)  # loads the kernels
+        plain = call(5)
+        costs = [call(1 if "null" in extra else 3, **extra) / plain for extra in _EXTRAS.values()]
+        print_row(label, "Python", plain, *costs)
+        write_csv(values, folder / "in.csv")
+        command = [*CODEP, "detect", folder / "in.csv"]
+        plain = time_command(command).seconds
+        costs = [time_command(command + flags.split()).seconds / plain for flags in _EXTRAS]
+        print_row(label, "command", plain, *costs)
+
+
+def _report(data, folder):
+    print_header("Results", "Search, s", "Report, s", "Report, MB")
+    values, page = dataset("returns", data), folder / "report.html"
+    for count in (100, 1_000_000):
+        searching, found = time_call(
+            lambda count=count: detect(values, top_k=count, holdout=0.3), 2
+        )
+        drawing, _ = time_call(lambda found=found: found.save_report(page), 2)
+        print_row(f"{count:,}", searching, drawing, page.stat().st_size / 1e6)
+
+
+def _noise(data, folder):
+    measures = ("pearson", "spearman")
+    print_header("Independent noise", *(f"Runs with p ≤ 0.05, {name}" for name in measures))
+    for name, noise in _NOISES.items():
+        passed = np.zeros(len(measures))
+        for seed in range(_RUNS):
+            random = np.random.default_rng(seed)
+            values = noise(random.standard_normal((300, 15)), random.standard_t(2, (300, 15)))[100:]
+            query = {"top_k": 1, "null": 19, "seed": seed, "allow_levels": True, "threads": 1}
+            for at, measure in enumerate(measures):
+                passed[at] += detect(values, measure=measure, **query).results["p_value"][0] <= 0.05
+        print_row(name, *(f"{count / _RUNS:.0%}" for count in passed))
+
+
+def _persistent(shocks, memory):
+    return lfilter([1], [1, -memory], shocks, axis=0)
