@@ -1,5 +1,8 @@
 """Surrogates: series with the values and about the autocorrelation of real ones, but unrelated."""
 
+import math
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +30,7 @@ class Surrogates:
         n_series, n_rows = values.shape
         self._blocks = spans(n_series, _CELLS_PER_BLOCK // n_rows)
         self._ascending = np.empty_like(values)
-        self._amplitudes = np.empty((n_series, n_rows // 2), np.float32)
+        self._amplitudes = np.empty((n_series, _padded_length(n_rows) // 2), np.float32)
 
         def prepare(part: slice) -> None:
             self._ascending[part] = np.sort(values[part], axis=1)
@@ -61,7 +64,15 @@ def _tuned_amplitudes(units: Floats, random: np.random.Generator) -> Floats32:
 
 def _amplitudes(units: Floats) -> Floats32:
     """Of every frequency but 0."""
-    return np.abs(np.fft.rfft(units.astype(np.float32))[:, 1:]).astype(np.float32, copy=False)
+    spectra = np.fft.rfft(units.astype(np.float32), _padded_length(units.shape[1]), norm="ortho")
+    return np.abs(spectra[:, 1:]) * np.float32(math.sqrt(units.shape[1]))
+
+
+@cache
+def _padded_length(n_rows: int) -> int:
+    """Even, with small factors only. A large prime factor makes a transform many times slower."""
+    odd_parts = (1, 3, 5, 9, 15, 25, 27, 45)
+    return min(odd << max(1, ((n_rows - 1) // odd).bit_length()) for odd in odd_parts)
 
 
 def _power_in_bands(amplitudes: Floats32) -> Floats32:
@@ -72,28 +83,28 @@ def _power_in_bands(amplitudes: Floats32) -> Floats32:
 def _fill(
     amplitudes: Floats32, ascending: Floats, random: np.random.Generator, drawn: Floats
 ) -> None:
-    waves = _with_random_phases(amplitudes, drawn.shape[1], random)
-    keys = np.empty(waves.shape, np.int64)
+    waves = _with_random_phases(amplitudes, random)
+    keys = np.empty(drawn.shape, np.int64)
     _fill_keys(waves.view(np.int32), keys)
     keys.sort(axis=1)
     _deal(ascending, keys, drawn)
 
 
-def _with_random_phases(amplitudes: Floats32, n_rows: int, random: np.random.Generator) -> Floats32:
+def _with_random_phases(amplitudes: Floats32, random: np.random.Generator) -> Floats32:
     angles = random.random(amplitudes.shape, np.float32) * np.float32(2 * np.pi)
-    spectra = np.zeros((len(amplitudes), n_rows // 2 + 1), np.complex64)
+    spectra = np.zeros((len(amplitudes), amplitudes.shape[1] + 1), np.complex64)
     np.multiply(amplitudes, np.cos(angles), out=spectra.real[:, 1:])
     np.multiply(amplitudes, np.sin(angles), out=spectra.imag[:, 1:])
-    if n_rows % 2 == 0:  # the fastest wave is real, so its phase is only a sign
-        spectra[:, -1] = np.copysign(amplitudes[:, -1], spectra[:, -1].real)
-    return np.asarray(np.fft.irfft(spectra, n_rows), np.float32)
+    # The fastest wave is real, so its phase is only a sign.
+    spectra[:, -1] = np.copysign(amplitudes[:, -1], spectra[:, -1].real)
+    return np.asarray(np.fft.irfft(spectra), np.float32)
 
 
 @scan_kernel
 def _fill_keys(bits: NDArray[np.int32], keys: NDArray[np.int64]) -> None:
     """Each float as an integer of the same order, above its row: sorting these beats argsort."""
     for series in range(len(bits)):
-        for row in range(bits.shape[1]):
+        for row in range(keys.shape[1]):
             word = np.int64(bits[series, row])
             keys[series, row] = (word ^ ((word >> 31) & 0x7FFFFFFF)) << 32 | row
 
