@@ -1,5 +1,6 @@
 """`pairwise`: several measures for one pair of series."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -14,12 +15,16 @@ from codep_cli.measures.pair import p_value, rotation_offsets, score_pair
 from codep_cli.measures.scorer import Sample, Settings, parse_bins
 from codep_cli.measures.table import MEASURES, Measure, parse_measures
 from codep_cli.messages import counted, first_few, warn
+from codep_cli.reading.frames import is_path
 from codep_cli.reading.options import ReadOptions
 from codep_cli.scheduling.blocks import Progress, ignore_progress
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.table import SeriesTable
+from codep_cli.writing.atomic import check_targets
+from codep_cli.writing.heat_map import DRAWING_BYTES, check_plot
+from codep_cli.writing.pair_plot import save_pair_plot
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class PairQuery:
     permutations: int | None = None
     allow_levels: bool = False
     seed: int = 0
+    plot: str | os.PathLike[str] | None = None
 
 
 def pairwise(
@@ -40,6 +46,7 @@ def pairwise(
     permutations: int | None = None,
     allow_levels: bool = False,
     seed: int = 0,
+    plot: str | os.PathLike[str] | None = None,
     threads: int | None = None,
     memory: str | int | None = None,
     **options: Unpack[ReadOptions],
@@ -48,9 +55,9 @@ def pairwise(
 
     The result has a row per measure: `measure`, `value`, `n`, `bins` and, with `permutations`,
     `p_value`. An undefined measure is a `DataError`. The keywords are the flags of
-    `codep pairwise`.
+    `codep pairwise`; `plot` names a file to write.
     """
-    query = PairQuery(measure, transform, bins, permutations, allow_levels, seed)
+    query = PairQuery(measure, transform, bins, permutations, allow_levels, seed, plot)
     return run_pairwise(data, query, options, Resources.of(threads, memory))[0]
 
 
@@ -66,6 +73,11 @@ def run_pairwise(
     require_at_least("--permutations", query.permutations, 1)
     require_at_least("--seed", query.seed, 0)
     parse_bins(query.bins, 2)
+    if query.plot:
+        check_plot(query.plot)
+        check_targets(
+            [os.fspath(query.plot)], [os.fspath(each) for each in sources if is_path(each)]
+        )
     watch = Stopwatch("Read", "Score")
     with watch.stage("Read"):
         whole = load_series(sources, query.transform, resources, reading)
@@ -80,7 +92,7 @@ def run_pairwise(
             )
         n = table.n_rows
         size = max(preparation_bytes(each, 2, n) + block_bytes(each, 2, n) for each in measures)
-        resources.require(size, "This pair")
+        resources.require(max(size, DRAWING_BYTES if query.plot else 0), "This pair")
         threads = max(1, min(resources.threads, resources.spare() // size))
         settings = Settings(
             parse_bins(query.bins, whole.n_rows), query.seed, threads, both_ways=False
@@ -99,6 +111,9 @@ def run_pairwise(
         if query.permutations:
             p_values = _p_values(sample, measures, settings, query.permutations, progress)
             frame = frame.with_columns(p_value=pl.Series(p_values))
+    if query.plot:
+        with watch.stage("Draw"):
+            save_pair_plot(table, frame, query.plot)
     return frame, watch.stats() | table.stats() | {"series": list(table.names)}
 
 

@@ -37,7 +37,7 @@ class BlockFlags:
 class CheckFlags:
     holdout: Annotated[
         float | None,
-        flag(_CHECKS, "SHARE", "Search without the last SHARE of rows (0.3), then score on them."),
+        flag(_CHECKS, "SHARE", "Keep the last rows, such as 0.3 of them, to score results on."),
     ] = None
     null: Annotated[
         int | None, flag(_CHECKS, "N", "Add p-values, from searches of N surrogates, such as 99.")

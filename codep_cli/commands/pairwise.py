@@ -30,6 +30,10 @@ def pairwise(
     allow_levels: Annotated[
         bool, Option("--allow-levels", help="Give p-values even if the series trend.")
     ] = False,
+    plot: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Draw the two series and their scatter as .png, .svg or .pdf."),
+    ] = None,
     transform: Transforms = None,
     reading: ReadFlags,
     output: OutputFlags,
@@ -45,8 +49,8 @@ def pairwise(
     from codep_cli.scheduling.resources import Resources
 
     files = [a] if b is None else [a, b]
-    delivery = Delivery(output, files)
-    query = PairQuery(measure, transform, bins, permutations, allow_levels, seed)
+    delivery = Delivery(output, files, [plot])
+    query = PairQuery(measure, transform, bins, permutations, allow_levels, seed, plot)
     resources = Resources.of(run.threads, run.memory)
     with progress_bar("Scoring") as progress:
         frame, stats = run_pairwise(files, query, reading.keywords(), resources, progress)

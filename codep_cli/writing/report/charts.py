@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats, Ints
+from codep_cli.arrays import Floats
+from codep_cli.writing.outline import outline
 from codep_cli.writing.report.content import Portrait, Rolling
 
 LEFT, RIGHT = 52, 712  # of the charts over time
-_COLUMNS = 330  # a longer line keeps the lowest and the highest point of each
+_COLUMNS = 330  # of a line
 _MOST_POINTS = 1500
 _EXTREME_POINTS = 30  # drawn even when the rest are thinned
 
@@ -57,7 +58,7 @@ def timeline(n_rows: int) -> Axis:
 
 def lines_chart(portrait: Portrait) -> Chart:
     across, up = timeline(portrait.lines.shape[1]), Axis.around(portrait.lines, 178, 6)
-    kept = [(_outline(line), line) for line in portrait.lines]
+    kept = [(outline(line, _COLUMNS), line) for line in portrait.lines]
     return Chart(across, up, [_path(across.place(at), up.place(line[at])) for at, line in kept])
 
 
@@ -79,18 +80,6 @@ def scatter_chart(points: Floats, n_searched: int) -> Chart:
     parts = rows[rows < n_searched], rows[rows >= n_searched]
     paths = ["".join(f"M{x[row]:.0f} {y[row]:.0f}h0" for row in part) for part in parts]
     return Chart(across, up, paths)
-
-
-def _outline(line: Floats) -> Ints:
-    """The rows that give a line its look at this width, spikes included."""
-    if len(line) <= 2 * _COLUMNS:
-        return np.arange(len(line))
-    width = math.ceil(len(line) / _COLUMNS)
-    columns = np.pad(line, (0, -len(line) % width), "edge").reshape(-1, width)
-    starts = np.arange(len(columns)) * width
-    return np.unique(
-        np.r_[0, starts + columns.argmin(axis=1), starts + columns.argmax(axis=1), len(line) - 1]
-    )
 
 
 def _path(x: Floats, y: Floats) -> str:

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from codep_cli.messages import counted
 from codep_cli.writing.atomic import replacing
+from codep_cli.writing.outline import labelled_rows
 from codep_cli.writing.report import charts
 from codep_cli.writing.report.content import LONGEST_NAME, Page
 from codep_cli.writing.search_results import decimals_for
@@ -21,14 +21,14 @@ def save_page(page: Page, target: str) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    decimals, whole = decimals_for(page.best["similarity"]), page.split.whole
+    decimals = decimals_for(page.best["similarity"])
     templates.filters |= {
         "counted": counted,
         "short": _short,
         "figure": _figure,
         "score": lambda value: _figure(value, decimals),
     }
-    dated_rows = np.unique(np.linspace(0, whole.n_rows - 1, 5).round().astype(int))
+    dated_rows = labelled_rows(page.split.whole)
     templates.globals |= {"page": page, "charts": charts, "dated_rows": dated_rows, "zip": zip}
     results = [_with_terms(result) for result in page.best.rows(named=True)]
     html = templates.get_template("page.html").render(results=results)
