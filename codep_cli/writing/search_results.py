@@ -47,29 +47,20 @@ class ResultFrames:
     def frame(self, records: Records, layout: Layout, jumps: Floats | None = None) -> pl.DataFrame:
         members = records["members"]
         series, signs = series_and_signs(members) if self._signed else (members, None)
-        picks = _picks(series, len(self._names))
         timed = "timestamp" in (records.dtype.names or ())
         timestamps = records["timestamp"] if timed else np.zeros(len(records), np.int64)
-        numbers = self._positions if layout == "lists" else self._position_texts
+        figures = [pl.Series("score", records["score"]), pl.Series("timestamp", timestamps)]
+        figures += [pl.Series("jump", jumps, nan_to_null=True)] * (jumps is not None)
+        if layout == "lists":
+            return self._with_lists(pl.DataFrame(figures), series, signs)
+        picks = _picks(series, len(self._names))
         frame = pl.DataFrame(
-            [numbers.gather(pick).alias(f"number{i}") for i, pick in enumerate(picks)]
+            [self._position_texts.gather(pick).alias(f"number{i}") for i, pick in enumerate(picks)]
             + [self._names.gather(pick).alias(f"name{i}") for i, pick in enumerate(picks)]
-            + [pl.Series("score", records["score"]), pl.Series("timestamp", timestamps)]
-            + [pl.Series("jump", jumps, nan_to_null=True)] * (jumps is not None)
+            + figures
         )
         lhs, rhs = self._sides("number")
         left, right = self._sides("name")
-        if layout == "lists":
-            return frame.select(
-                LHS=_listed(lhs, pl.Int64),
-                RHS=_listed(rhs, pl.Int64),
-                similarity="score",
-                lHeaders=_listed(left, pl.String),
-                rHeaders=_listed(right, pl.String),
-                timestamp="timestamp",
-                jump="jump",
-                **({} if signs is None else {"signs": ragged(signs, signs != 0)}),
-            )
         columns = {
             "lhs": _joined(lhs, "-"),
             "rhs": _joined(rhs, "-"),
@@ -87,6 +78,21 @@ class ResultFrames:
             columns["signs"] = _joined(texts, " ")
         return frame.select(**columns)
 
+    def _with_lists(
+        self, figures: pl.DataFrame, series: NDArray[Any], signs: NDArray[Any] | None
+    ) -> pl.DataFrame:
+        left, right = np.hsplit(series, [self._pattern.left])
+        return figures.select(
+            LHS=ragged(left, left >= 0, self._positions),
+            RHS=ragged(right, right >= 0, self._positions),
+            similarity="score",
+            lHeaders=ragged(left, left >= 0, self._names),
+            rHeaders=ragged(right, right >= 0, self._names),
+            timestamp="timestamp",
+            jump="jump",
+            **({} if signs is None else {"signs": ragged(signs, signs != 0)}),
+        )
+
     def _signed_sides(self, members: NDArray[Any]) -> list[pl.Expr]:
         cut = self._pattern.left
         terms = [
@@ -100,13 +106,23 @@ class ResultFrames:
         return columns[: self._pattern.left], columns[self._pattern.left :]
 
 
-def ragged(cells: NDArray[Any], present: Bools) -> pl.Series:
-    """Each row's present cells as a list."""
-    flat = pl.Series(cells.ravel())
-    if present.all():
-        return flat.reshape(cells.shape).arr.to_list() if len(cells) else flat.implode().clear()
-    flat = flat.scatter(np.flatnonzero(~present), None)
-    return flat.reshape(cells.shape).arr.to_list().list.drop_nulls()
+def ragged(cells: NDArray[Any], present: Bools, lookup: pl.Series | None = None) -> pl.Series:
+    """Each row's present cells as a list or, with `lookup`, the entries that they point to.
+
+    Rows of one length are built as a block, several times faster than dropping nulls from lists.
+    """
+    kind = pl.List(pl.Series(cells[:0].ravel()).dtype if lookup is None else lookup.dtype)
+    if not cells.size:
+        return pl.repeat([], len(cells), dtype=kind, eager=True)
+    lengths, places = present.sum(axis=1), np.empty(len(cells), np.uint32)
+    parts: list[pl.Series] = []
+    for length in np.flatnonzero(np.bincount(lengths)):
+        fits = lengths == length
+        flat = pl.Series(cells[present & fits[:, None]])
+        flat = flat if lookup is None else lookup.gather(flat)
+        places[fits] = sum(map(len, parts)) + np.arange(len(flat) // length)
+        parts.append(flat.reshape((-1, int(length))).arr.to_list())
+    return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=True).gather(places)
 
 
 def _picks(numbers: NDArray[Any], count: int) -> list[pl.Series]:
@@ -118,7 +134,3 @@ def _joined(parts: list[pl.Expr], separator: str) -> pl.Expr:
     if len(parts) < 2:
         return parts[0] if parts else pl.lit(None, pl.String)
     return pl.concat_str(parts, separator=separator, ignore_nulls=True)
-
-
-def _listed(parts: list[pl.Expr], dtype: type[pl.DataType]) -> pl.Expr:
-    return pl.concat_list(parts).list.drop_nulls() if parts else pl.lit([], pl.List(dtype))
