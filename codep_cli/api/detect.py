@@ -229,8 +229,8 @@ class Job:
             search = Search(problem, watch).run()
         except OverflowOfResults as overflow:
             if not audience.preview:
-                detrended = self._detrended(framer.table) if trends else None
-                remedies = remedies_for(problem, limit, detrended)
+                trending = framer.table if trends else None
+                remedies = remedies_for(problem, limit, trending, self._preparation.transforms)
                 raise TooManyResultsError(overflow.estimate, limit, remedies) from None
             best = replace(query, top_k=audience.preview)
             search = Search(
@@ -240,8 +240,3 @@ class Job:
         if not search.complete:
             warn("--time-limit stopped the search, so the results are partial.")
         return search, estimate
-
-    def _detrended(self, table: SeriesTable) -> list[str]:
-        transforms = self._preparation.transforms
-        prices = not transforms and table.values.min() > 0
-        return [*map(str, transforms), "log-returns" if prices else "diff"]

@@ -14,7 +14,7 @@ from codep_cli.writing.output_folder import save_folder
 from codep_cli.writing.search_results import Layout
 
 _LARGEST_BATCH = 200_000
-_COPIES_OF_A_BATCH = 40  # as columns, joined text and bytes, in the batches under way
+_COPIES_OF_A_BATCH = 60  # as columns, joined text and bytes, in the batches under way
 
 
 class Detection:

@@ -86,7 +86,7 @@ class DestinationFlags:
 def detect(
     files: Annotated[
         list[str] | None,
-        Argument(metavar="FILE...", help="Files of series. Several are joined on dates."),
+        Argument(metavar="FILE", help="Files of series. Several are joined on dates."),
     ] = None,
     *,
     query: QueryFlags,

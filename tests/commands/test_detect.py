@@ -226,7 +226,11 @@ def test_too_many_results_are_refused_with_commands_that_serve(codep):
     cause, *commands = result.stderr.splitlines()
     estimate = int(re.search(r"about ([\d,]+)", cause)[1].replace(",", ""))
     assert estimate == pytest.approx(true_count, rel=0.2)
-    assert ["log-returns" in commands[0], "--top-k" in commands[1], len(commands)] == [
+    assert [
+        "log-returns" in commands[0] and "--top-k" not in commands[0],
+        "--top-k" in commands[1],
+        len(commands),
+    ] == [
         True,
         True,
         3,
