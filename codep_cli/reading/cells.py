@@ -78,9 +78,12 @@ DATE_FORMS = (
 )
 DATE = "(?i:" + re.sub(r"\?P<\w+>", "?:", "|".join(DATE_FORMS)) + ")"
 
-SUMMARY = "(?i:(?:grand )?totals?|sum|mean|average|median|min|max|count|rows):?"  # a footer's label
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]{2,12})?)?")
+# What stands in place of a number that went wrong: <0.1, 4.5x, #DIV/0!, ####, ERR.
+SPOILT_NUMBER = re.compile(
+    r"[<>≤≥~] ?[-+.,0-9]+|[-+]?[0-9]*[.,][0-9]\S*|#\S+[!?]|#{3,}|(?i:err(or)?)"
+)
 _LONGEST_VALUE = 400  # characters; a float written out in full is shorter
 
 _DATE_WORDS = re.compile(

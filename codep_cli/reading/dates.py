@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import UsageError
 from codep_cli.reading.cells import DATE_FORMS, MONTHS, OTHER_DIGITS, ZONES
+from codep_cli.reading.distinct import distinct_cells
 
 Moments = NDArray[np.datetime64]
 
@@ -36,6 +38,8 @@ _FIXED_ISO = re.compile(
 )
 _OFFSET = "[-+][0-9]{2}:[0-9]{2}"
 _FIRST_OF_THE_1900S = 69  # as in POSIX: 68 is 2068
+_LONGEST_BREAK = 10  # years
+_MANY = 2000  # cells
 
 
 class Dates(NamedTuple):
@@ -59,13 +63,32 @@ def parse_dates(text: pl.Series, form: str | None = None, order: str | None = No
     with suppress(pl.exceptions.PolarsError):
         if len(text) and (dates := _by_first_cell(text)):
             return dates
-    distinct = text.unique(maintain_order=True)
-    dates = _by_fields(_fields(distinct.str.strip_chars().str.replace_many(OTHER_DIGITS)), order)
-    if len(distinct) == len(text):
-        return dates
-    rows = text.replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    return _by_day_and_clock(text, order) or _by_distinct_cells(text, order)
+
+
+def _by_distinct_cells(text: pl.Series, order: str | None, prefix: str = "") -> Dates:
+    distinct, rows = distinct_cells(text)
+    cells = prefix + distinct.str.strip_chars().str.replace_many(OTHER_DIGITS)
+    dates = _by_fields(_fields(cells), order)
     rival = None if dates.rival is None else dates.rival[rows]
     return dates._replace(moments=dates.moments[rows], rival=rival)
+
+
+def _by_day_and_clock(text: pl.Series, order: str | None) -> Dates | None:
+    """Cells such as 01/31/2024 09:30 are all different, but their days and clocks are few."""
+    if len(text) < _MANY or not re.match(r"[-/.\w]+ [0-9]{1,2}:", text[0] or ""):
+        return None
+    halves = text.to_frame("cell").lazy().select(_CELL.str.splitn(" ", 2)).unnest("cell").collect()
+    days, clocks = (
+        _by_distinct_cells(halves.to_series(0), order),
+        _by_distinct_cells(halves.to_series(1), None, "1970-01-01 "),
+    )
+    since_midnight = clocks.moments - np.datetime64(0, "D")
+    moments = days.moments + since_midnight
+    if np.count_nonzero(np.isnat(moments)) > text.null_count():
+        return None
+    rival = None if days.rival is None else days.rival + since_midnight
+    return Dates(moments, clocks.zoned, days.order, rival)
 
 
 def iso_reader(example: str, cells: pl.Expr) -> pl.Expr | None:
@@ -133,10 +156,10 @@ def counted_dates(counts: pl.Series, heading: str) -> Dates | None:
         return rounded.to_numpy().view(f"datetime64[{unit}]")
 
     least, most = filled.min(), filled.max()
+    first, last = (1000, 2600) if re.search("year|jahr|année|año", heading) else (1800, 2200)
     if (
         whole
-        and least >= 1000
-        and most < 2600
+        and first <= least <= most < last
         and re.search("year|jahr|année|año|date|period", heading)
     ):
         return _by_pattern(counts.cast(pl.String) + "-01-01", "%Y-%m-%d")
@@ -147,6 +170,20 @@ def counted_dates(counts: pl.Series, heading: str) -> Dates | None:
             ticks, unit = (counts, unit) if whole else (counts * (1e6 / per_second), "us")
             return Dates(since_1970(ticks, unit), zoned=True)
     return None
+
+
+def day_or_month_advice(cell: str) -> str:
+    """What to say of a date such as 01/02/2024 that nothing settles."""
+    mark = next(iter(re.findall("[-/.]", cell)), "/")
+    year = "%Y" if re.search(r"\d{4}", cell) else "%y"
+    clock = {0: "", 1: " %H:%M"}.get(cell.count(":"), " %H:%M:%S")
+    if re.search("(?i)[ap]m", cell):
+        clock = clock.replace("%H", "%I") + " %p"
+    forms = [f"'{mark.join((*pair, year))}{clock}'" for pair in (("%d", "%m"), ("%m", "%d"))]
+    return (
+        f"{cell!r} may have the day or the month first, and no other date tells. "
+        f"Give --date-format {forms[0]} or --date-format {forms[1]}."
+    )
 
 
 def coarsest(moments: Moments) -> Moments:
@@ -285,9 +322,9 @@ def _assemble(fields: dict[str, Ints], order: str | None) -> Dates:
 
 
 def _full_years(year: Ints, short: Bools) -> Ints:
-    """Add the century to years of two digits. A run such as 67, 68, 69 stays in one century."""
-
-    present, pivot = set(np.unique(year[short])), _FIRST_OF_THE_1900S
-    while {pivot, pivot - 1} <= present:
-        pivot -= 1
+    """Add the century to years of two digits. A run such as 60, 65, 70 stays in one century."""
+    present, pivot = np.unique(year[short]).tolist(), _FIRST_OF_THE_1900S
+    for earlier, later in reversed(list(pairwise(present))):
+        if earlier < pivot <= later <= earlier + _LONGEST_BREAK:
+            pivot = earlier
     return year + short * np.where(year < pivot, 2000, 1900)

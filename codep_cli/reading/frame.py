@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,16 @@ import polars as pl
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError, suggest
 from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
-from codep_cli.reading.dates import Dates, coarsest, counted_dates, parse_dates, typed_dates
+from codep_cli.reading.dates import (
+    Dates,
+    coarsest,
+    counted_dates,
+    day_or_month_advice,
+    parse_dates,
+    typed_dates,
+)
 from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.numbers import parse_numbers
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
@@ -86,7 +95,7 @@ class Frame:
     @cached_property
     def kinds(self) -> list[Kind]:
         """What most cells of each column are; `gap` if it has none."""
-        kinds = [self._kind(column) for column in self.columns]
+        kinds = [*map(self._kind, self.columns, self._types)]
         if "date" in kinds or (self.form == "memory" and not any(self.names)):
             return kinds
         headed = [i for i, name in enumerate(self.names) if heads_dates(name)]
@@ -114,6 +123,22 @@ class Frame:
             )
         return cells.cast(pl.String).str.strip_chars().replace("", None).alias(self.names[column])
 
+    def coded(self, column: int) -> tuple[pl.Series, Ints]:
+        """The distinct names in a column, and each row's place among them, or -1."""
+        if column not in self._coded:
+            cells = self.columns[column]
+            spellings, places = distinct_names(
+                cells if cells.dtype == pl.String else self.text(column)
+            )
+            names, same = distinct_names(spellings.str.strip_chars().replace("", None))
+            is_tidy = len(names) == len(spellings)
+            self._coded[column] = names, places if is_tidy else np.append(same, -1)[places]
+        return self._coded[column]
+
+    @cached_property
+    def _coded(self) -> dict[int, tuple[pl.Series, Ints]]:
+        return {}
+
     def numbers(self, columns: Sequence[int]) -> Floats:
         """Columns × rows, with NaN for gaps. A bad or infinite cell is an error that names it."""
         values, flaws = self.numbers_and_flaws(columns)
@@ -123,16 +148,8 @@ class Frame:
 
     def numbers_and_flaws(self, columns: Sequence[int]) -> tuple[Floats, dict[int, str]]:
         """The numbers, with NaN for flawed cells too, and the error for each flawed column."""
-        values, flaws, texts = np.empty((len(columns), self.height)), {}, {}
-        for i, column in enumerate(columns):
-            cells = self.columns[column]
-            kind = type(cells.dtype)
-            if kind in (pl.Float64, pl.Float32, pl.Int64):
-                values[i] = cells.to_numpy()
-            elif kind is pl.Boolean or cells.dtype.is_numeric():
-                values[i] = cells.cast(pl.Float64).to_numpy()
-            else:
-                texts[i] = cells if kind is pl.String else self.text(column)
+        values, texts = self._typed_numbers(columns)
+        flaws = {}
         if texts:
             parsed = parse_numbers(list(texts.values()), self.dialect)
             values[list(texts)] = parsed.values
@@ -157,6 +174,27 @@ class Frame:
             values[i, infinite[i]] = np.nan
         return values, flaws
 
+    def _typed_numbers(self, columns: Sequence[int]) -> tuple[Floats, dict[int, pl.Series]]:
+        """An array with the columns that are numbers already, and the text of the others."""
+        chosen = [self.columns[column] for column in columns]
+        if chosen and all(self._types[column] is pl.Float64 for column in columns):
+            with suppress(pl.exceptions.DuplicateError):  # one copy, on every core
+                return pl.DataFrame(chosen).to_numpy(order="fortran", writable=True).T, {}
+        values, texts = np.empty((len(columns), self.height)), {}
+        for i, (column, cells) in enumerate(zip(columns, chosen, strict=True)):
+            kind = self._types[column]
+            if kind in (pl.Float64, pl.Float32, pl.Int64):
+                values[i] = cells.to_numpy()
+            elif kind is pl.Boolean or kind.is_numeric():
+                values[i] = cells.cast(pl.Float64).to_numpy()
+            else:
+                texts[i] = cells if kind is pl.String else self.text(column)
+        return values, texts
+
+    @cached_property
+    def _types(self) -> list[type[pl.DataType]]:
+        return [type(cells.dtype) for cells in self.columns]
+
     def dates(self, column: int) -> Dates:
         """The column's dates, with NaT for gaps. A cell that is neither is an error."""
         dates = self.dates_or_gaps(column)
@@ -172,6 +210,7 @@ class Frame:
                     else "like the others. Mend it, or give --date-format."
                 )
                 raise DataError(f"{self.about(column, row)}: {cell!r} is not a date {like}")
+        self._require_years(column, dates)
         if dates.rival is not None:
             orders = (
                 np.argsort(moments, kind="stable") for moments in (dates.moments, dates.rival)
@@ -179,6 +218,22 @@ class Frame:
             if not np.array_equal(next(orders), next(orders)):
                 raise DataError(self.day_or_month(column, dates))
         return dates if failed.any() else dates._replace(moments=coarsest(dates.moments))
+
+    def _require_years(self, column: int, dates: Dates) -> None:
+        """Jan-30 is January 2030, unless it is followed by Jan-31 and Feb-01."""
+        cell = self.columns[column][0]
+        spelled = isinstance(cell, str) and re.fullmatch(r"\s*[^\W\d]+\.?([-/ ])\d\d\s*", cell)
+        if not spelled or self.dialect.date_format:
+            return
+        months = dates.moments[~np.isnat(dates.moments)].astype("datetime64[M]").view(np.int64)
+        steps = np.diff(months)
+        steps = steps[steps != 0]
+        one_way = (steps > 0).all() or (steps < 0).all()
+        if not one_way and 0 < 2 * np.count_nonzero(steps % 12) <= len(steps):
+            raise DataError(
+                f"{self.about(column, 0)}: {cell!r} may be a day with no year. Give --index none "
+                f"to keep the file's order, or --date-format '%b{spelled[1]}%y' if it is a month."
+            )
 
     def dates_or_gaps(self, column: int) -> Dates:
         """The column's dates, with NaT for every cell that is none."""
@@ -211,17 +266,9 @@ class Frame:
     def day_or_month(self, column: int, dates: Dates) -> str:
         """The message for dates whose order of day and month stays open."""
         row = int(np.argmax((dates.moments != dates.rival) & ~np.isnat(dates.moments)))
-        cell = self.text(column)[row]
-        mark, year = re.findall("[-/.]", cell)[0], "%Y" if re.search("[0-9]{4}", cell) else "%y"
-        clock = {0: "", 1: " %H:%M"}.get(cell.count(":"), " %H:%M:%S")
-        forms = [f"'{mark.join((*pair, year))}{clock}'" for pair in (("%d", "%m"), ("%m", "%d"))]
-        return (
-            f"{self.about(column, row)}: {cell!r} may have the day or the month first, and no "
-            f"other date tells. Give --date-format {forms[0]} or --date-format {forms[1]}."
-        )
+        return f"{self.about(column, row)}: {day_or_month_advice(self.text(column)[row])}"
 
-    def _kind(self, cells: pl.Series) -> Kind:
-        kind = type(cells.dtype)
+    def _kind(self, cells: pl.Series, kind: type[pl.DataType]) -> Kind:
         if (nulls := cells.null_count()) and nulls == len(cells):
             return "gap"
         if kind is pl.Float64 or kind.is_numeric():

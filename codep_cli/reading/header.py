@@ -6,11 +6,23 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
+from codep_cli.reading.cells import (
+    CURRENCY,
+    PLAIN_NUMBER,
+    SPOILT_NUMBER,
+    Kind,
+    commonest,
+    heads_dates,
+    kind_of,
+)
 
 Row = Sequence[str]
 _CELLS_TO_JUDGE = 40  # of each row; the rest of a wide row is more of the same
 _DATED_RUN, _UNDATED_RUN = 3, 30  # rows alike that make a table, and not a list of facts about one
+_UNIT = re.compile(
+    rf"[(\[].*[)\]]|\S*[%‰°µμ²³/^]\S*|{CURRENCY}|units?|(?:[kMGcmnuh]?(?:m|g|s|V|A|W|Wh|Hz|Pa|J|N|l|L|bar))"
+    "|[CFKht]|min|deg ?[CFK]?|pp[mb]|rpm|psi|dB|bps?|pct|percent"
+)
 
 
 class Header(NamedTuple):
@@ -19,6 +31,7 @@ class Header(NamedTuple):
     width: int
     used: list[int]  # the rows that gave the names
     kinds: list[Kind]  # of the leading columns
+    doubt: int | None = None  # a row under the names that may be units, or data with a bad cell
 
 
 def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -> Header:
@@ -29,6 +42,9 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
         return Header(None, start, head.width, [], head.kinds)
     start = head.with_flawed_rows(start)
     above = head.header_rows(start)
+    while above and head.is_spoilt_data(above[-1]):
+        start = above[-1]
+        above = head.header_rows(start)
     if above and not asked and head.is_one_gap_mark(above[0]):
         start, above = above[0], []
     if not above and (asked or head.holds_names(start)):
@@ -37,6 +53,9 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
         above = [start - 1]  # too short for its table, which is reported at the first row of data
     if not above:
         return Header(None, start, head.width, [], head.kinds)
+    under = above[1:]
+    if head.is_second_lone_word(above[0]):
+        under, above = above, [above[0] - 1]
     # Without dates, a row of empty cells holds its place.
     while (
         "date" not in head.kinds
@@ -49,7 +68,8 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
     names, used = _names(
         {i: row + [""] * (width - len(row)) for i, row in titles.items()}, head.kinds
     )
-    return Header(names, start, width, used, head.kinds)
+    doubts = (i for i in under if i > max(used) and not asked and head.may_be_data(i))
+    return Header(names, start, width, used, head.kinds, next(doubts, None))
 
 
 def is_comment(first_cell: str, gaps: frozenset[str]) -> bool:
@@ -119,13 +139,46 @@ class _Head:
         return data[0]
 
     def with_flawed_rows(self, start: int) -> int:
-        """The start, moved up over rows of data that have no value or a broken date."""
+        """The start, moved up over rows of data that are short, or lack values or a sound date."""
         earlier = [i for i in self.looks if i < start]
-        while any(map(self._spans, earlier)) and len(self.rows[earlier[-1]]) >= self.filled_width:
-            if self._spans(earlier[-1]):
+        while any(map(self._spans, earlier)) and not self._spans(last := earlier[-1]):
+            is_short = len(self.rows[last]) < self.filled_width
+            if is_short and ("text" in self.looks[last] or last + 1 < start):
                 break
             start = earlier.pop()
         return start
+
+    def is_spoilt_data(self, i: int) -> bool:
+        """Whether a row under an undated table's names holds numbers that went wrong."""
+        if "date" in self.kinds or i - 1 not in self.plain or not self._is_full(i - 1):
+            return False
+        cells = self._values(i)
+        is_named = len(set(self._values(i - 1)) - {""}) == len(cells)
+        return is_named and any(map(SPOILT_NUMBER.fullmatch, cells))
+
+    def is_second_lone_word(self, i: int) -> bool:
+        """In a single column, of two words in a row either may be the name."""
+        return (
+            self.kinds == ["number"]
+            and i - 1 in self.plain
+            and all(re.fullmatch(r"[^\s:]+", ",".join(self.rows[at])) for at in (i - 1, i))
+        )
+
+    def may_be_data(self, i: int) -> bool:
+        """Whether words under the names could as well stand for missing numbers as for units."""
+        words = set(self._values(i)) - {""}
+        if "date" in self.kinds or all(map(_UNIT.fullmatch, words)):
+            return False
+        cells = zip(self.kinds, self.rows[i], strict=False)
+        labels = [cell.strip() for kind, cell in cells if kind == "text"]
+        if labels:
+            return bool(labels[0]) and not _UNIT.fullmatch(labels[0].lower())
+        return len(words) == 1 or any(map(PLAIN_NUMBER.fullmatch, words))
+
+    def _values(self, i: int) -> list[str]:
+        """The cells in the columns of numbers."""
+        cells = zip(self.kinds, self.rows[i], strict=False)
+        return [cell.strip() for kind, cell in cells if kind == "number"]
 
     def header_rows(self, start: int) -> list[int]:
         """The block of rows nearest the data that reach across the table."""
@@ -236,7 +289,7 @@ class _Head:
         if "date" not in self.kinds:
             return values != {"gap"}
         label = "".join(self.rows[i][self.kinds.index("date") :][:1]).strip()
-        return not values <= {"number", "gap"} or bool(re.fullmatch("[^0-9]+", label))
+        return not values <= {"number", "gap"} or bool(re.fullmatch("(?!###)[^0-9]+", label))
 
 
 def _filled_width(row: Row) -> int:

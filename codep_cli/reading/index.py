@@ -15,6 +15,12 @@ from codep_cli.reading.dates import Dates
 from codep_cli.reading.frame import Frame
 
 COUNTER_NAMES = ("index", "row", "id", "t", "time", "step", "timestamp", "date")
+_CALENDAR = (
+    (("month", "mon", "mo"), "-"),
+    (("day", "dy"), "-"),
+    (("hour", "hr"), " "),
+    (("minute",), ":"),
+)
 
 
 class Index(NamedTuple):
@@ -32,7 +38,7 @@ def is_unnamed(frame: Frame, column: int) -> bool:
 
 
 def is_counter(frame: Frame, column: int) -> bool:
-    """Whether a column of numbers is headed like a counter and runs one way."""
+    """Whether a column of numbers is headed like a counter and behaves like one."""
     name = frame.names[column].casefold()
     if column < frame.n_index_columns:
         return True
@@ -41,9 +47,15 @@ def is_counter(frame: Frame, column: int) -> bool:
     counts = frame.numbers_and_flaws([column])[0][0]
     counts = counts[~np.isnan(counts)]
     steps = np.diff(counts)
-    if name not in COUNTER_NAMES and ((counts % 1).any() or (column and (steps != 1).any())):
-        return False
-    return bool((steps > 0).all() or (steps < 0).all())
+    if name in ("time", "timestamp", "date") or frame.names[column] == "t":
+        # A coarse clock gives some rows the same time.
+        return bool((steps >= 0).all() or (steps <= 0).all()) and (steps.any() or not len(steps))
+    runs_one_way = bool((steps > 0).all() or (steps < 0).all())
+    if (counts % 1).any():  # T may be a temperature, and Index a price
+        return name in COUNTER_NAMES and runs_one_way and np.allclose(steps, steps[:1], 1e-6, 0)
+    if name not in COUNTER_NAMES:
+        return runs_one_way and not (column and (steps != 1).any())
+    return runs_one_way or (name in ("id", "row") and len(np.unique(counts)) == len(counts))
 
 
 def find_index(frame: Frame, asked: str | None) -> Index:
@@ -100,7 +112,7 @@ def _guess(frame: Frame) -> int | None:
     if (
         timed
         and kinds[timed[0]] == "number"
-        and timed[0] not in counters
+        and frame.height > 1
         and any(map(frame.holds_names, filled))
     ):
         steps = frame.columns[timed[0]]
@@ -129,15 +141,18 @@ def _dated(frame: Frame, column: int) -> Index:
 
 
 def _with_calendar_columns(frame: Frame, year: int) -> tuple[pl.Series, list[int]] | None:
-    """Dates from columns headed year, month and perhaps day, hour and minute."""
+    """Dates from columns headed year, then quarter, or month and perhaps day, hour and minute."""
     if frame.names[year].casefold() != "year":
         return None
     names, spelled, used = [name.casefold() for name in frame.names], frame.text(year), []
-    for name, mark in (("month", "-"), ("day", "-"), ("hour", " "), ("minute", ":")):
-        if name not in names:
+    for headings, mark in _CALENDAR:
+        if not (found := [names.index(name) for name in headings if name in names]):
             break
-        used.append(names.index(name))
+        used.append(found[0])
         spelled += mark + frame.text(used[-1]).str.zfill(2)
+    if not used and "quarter" in names:
+        used.append(names.index("quarter"))
+        spelled += "-Q" + frame.text(used[0]).str.strip_chars_start("Qq")
     return (spelled + ":00" * (len(used) == 3), used) if used else None
 
 

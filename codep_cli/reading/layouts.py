@@ -14,7 +14,7 @@ from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index, find_index, is_counter, is_unnamed
 from codep_cli.reading.long_table import SERIES_HEADINGS, series_column, through_long_table
 from codep_cli.reading.options import ReadOptions
-from codep_cli.reading.part import Part, column_titles, in_order
+from codep_cli.reading.part import Part, column_titles, in_order, without_summaries
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
@@ -43,9 +43,9 @@ def series_in(frame: Frame, options: ReadOptions, resources: Resources) -> Part:
     names = [frame.names[i] for i in series]
     named = [frame.names[i] for i in counters if not is_unnamed(frame, i)]
     omissions = (Omission("column", named, "a counter"),) * bool(named)
-    return in_order(
-        Part(frame, "columns", names, values, index, flaws, column_titles(frame, rest), omissions)
-    )
+    others_named = column_titles(frame, rest)
+    part = Part(frame, "columns", names, values, index, flaws, others_named, omissions)
+    return in_order(without_summaries(part))
 
 
 def _layout_shown(frame: Frame) -> str | None:

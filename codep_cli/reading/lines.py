@@ -12,10 +12,13 @@ import polars as pl
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import counted
-from codep_cli.reading.cells import DATE, SUMMARY, heads_dates, number_pattern
+from codep_cli.reading.cells import DATE, SPOILT_NUMBER, heads_dates, number_pattern
 from codep_cli.reading.dialect import Dialect, split_line
 from codep_cli.reading.header import Header
+from codep_cli.reading.summaries import SUMMARY, starts_as_summary
 from codep_cli.series.table import Omission
+
+BELOW = "below the table"
 
 _LINE = pl.col("line")
 _QUOTED = '"(?:[^"]|"")*"'
@@ -30,7 +33,8 @@ class Body(NamedTuple):
 
 def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, label: str) -> Body:
     """Tidy what follows the first `skipped` lines."""
-    records = pl.read_lines(data).with_row_index("number", offset=1).slice(skipped)
+    records = pl.read_lines(data).with_row_index("number", offset=1)
+    above, records = records["line"].head(skipped), records.slice(skipped)
     separator = dialect.separator or ","
     if separator == " ":
         cells = _LINE.str.strip_chars().str.replace_all(rf"({_QUOTED}|\S+)[ \t]+", "$1\t")
@@ -41,7 +45,7 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
     looks = records.lazy().select(
         blank=_LINE.str.contains(rf'^[\s"{mark}\x1a]*$'),
         comment=_LINE.str.contains(r"^\s*(?:#|//)")
-        & ~_LINE.str.contains(rf"(?i)^\s*#(?:n/?a|[^{mark}]*!)"),
+        & ~_LINE.str.contains(rf"(?i)^\s*#(?:n/?a|[^{mark}]*!|##+{mark}.*[0-9])"),
         fits=_LINE.str.contains(_row_pattern(header, dialect, mark))
         & ~(_LINE.str.contains(rf'^\s*"?{SUMMARY}"?\s*{mark}') & (header.kinds[0] == "number")),
         count=_LINE.str.replace_all(_QUOTED, "").str.count_matches(separator, literal=True) + 1,
@@ -52,7 +56,7 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         comment &= count != header.width  # "#1" can be a name
     fits &= ~blank & ~comment
     stray = ~(fits | blank | comment)
-    end, notes = _end_of_table(text, separator, header, stray, fits, blank)
+    end, notes = _Extent(text, separator, header, fits, blank, set(above)).find(stray)
     inside = np.arange(len(text)) < end
     # A line of separators alone is a row of gaps, and so is a blank line in a single column.
     rows = inside & ~comment & ~notes & ~(blank & (count != header.width))
@@ -60,7 +64,7 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         Omission("line", numbers[lost].astype(str).tolist(), reason)
         for lost, reason in (
             (inside & (comment | notes), "comments or headings within the table"),
-            (~inside & ~blank, "below the table"),
+            (~inside & ~blank, BELOW),
         )
         if lost.any()
     ]
@@ -97,38 +101,81 @@ def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
     return rf'(?:^|{mark})\s*"?\s*{number}\s*"?\s*(?:{mark}|$)|{no_value}'
 
 
-def _end_of_table(
-    text: pl.Series, separator: str, header: Header, stray: Bools, fits: Bools, blank: Bools
-) -> tuple[int, Bools]:
-    """How many lines the table spans, and which of them are headings and not rows.
+class _Extent(NamedTuple):
+    """Where a table ends. A stray line that may be data stays in, and its bad cell is reported."""
 
-    A stray line that is neither stays in the table, where its bad cell is reported.
-    """
-    notes = np.zeros(len(text), bool)
-    rows = np.flatnonzero(fits)
-    if not len(rows):
-        return len(text), notes
-    strays = np.flatnonzero(stray[: rows[-1]])
-    rows_before = np.searchsorted(rows, strays)
-    for line, before in zip(strays.tolist(), rows_before.tolist(), strict=True):
-        cells = [cell.strip() for cell in split_line(text[line], separator)]
-        previous = int(rows[before - 1]) if before else -1
-        set_apart, titled = blank[previous + 1 : line].any(), notes[previous + 1 : line].any()
-        words = [cell for cell in cells if cell]
-        if cells == header.names and not (set_apart or titled):
-            notes[line] = True  # files were appended, each with its header
-        elif len(words) > 1 and (set_apart or titled) and not _holds_number(words):
-            return previous + 1, notes
-        elif len(words) == 1 and header.width > 1 and (set_apart or not _holds_number(words)):
-            notes[line] = True
-        elif not set_apart:
-            break
-    end = int(rows[-1]) + 1
-    if header.kinds[0] == "text" and "date" not in header.kinds and stray[end:][:1].any():
-        # A named row with every cell filled is flawed data, not a footer.
-        cells = split_line(text[end], separator)
-        end += len(cells) == header.width and all(map(str.strip, cells))
-    return end, notes
+    text: pl.Series
+    separator: str
+    header: Header
+    fits: Bools
+    blank: Bools
+    above: set[str]  # the titles and the header
+
+    def find(self, stray: Bools) -> tuple[int, Bools]:
+        """How many lines the table spans, and which of them are headings and not rows."""
+        notes, rows = np.zeros(len(self.text), bool), np.flatnonzero(self.fits)
+        if not len(rows):
+            return len(self.text), notes
+        above = {line.removeprefix("\ufeff") for line in self.above}
+        strays, titled_after = np.flatnonzero(stray[: rows[-1]]), None
+        for line, before in zip(strays.tolist(), rows.searchsorted(strays).tolist(), strict=True):
+            cells, previous = self._cells(line), int(rows[before - 1]) if before else -1
+            words = [cell for cell in cells if cell]
+            set_apart, titled = self.blank[previous + 1 : line].any(), titled_after == previous
+            follows_notes = set_apart or notes[previous + 1 : line].any()
+            again = cells == self.header.names or self.text[line].removeprefix("\ufeff") in above
+            if again and not titled and (not follows_notes or self._goes_on(rows[0], rows[before])):
+                notes[line] = True  # files were appended, each with its header
+            elif any(map(SPOILT_NUMBER.fullmatch, words)) and self._may_be_row(cells):
+                break
+            elif len(words) > 1 and follows_notes and not _holds_number(words):
+                is_prose = len(cells) != self.header.width and not again
+                if not (is_prose and self._goes_on(rows[0], rows[before])):
+                    return self._with_last_rows(previous + 1, stray), notes
+                notes[line], titled_after = True, previous
+            elif len(words) == 1 < self.header.width and (set_apart or not _holds_number(words)):
+                notes[line], titled_after = True, previous
+            elif not set_apart:
+                break
+        return self._with_last_rows(int(rows[-1]) + 1, stray), notes
+
+    def _cells(self, line: int) -> list[str]:
+        cells = split_line(self.text[int(line)].removeprefix("\ufeff"), self.separator)
+        return [cell.strip() for cell in cells]
+
+    def _goes_on(self, first: int, following: int) -> bool:
+        """Whether a row carries a dated table on: it is dated alike, and does not start it anew."""
+        kinds, rows = self.header.kinds, (self._cells(first), self._cells(following))
+        if "date" not in kinds or not len(rows[0]) == len(rows[1]) > kinds.index("date"):
+            return False
+        part = r"[^\W\d]+|(?<!\d)\d\d?(?!\d)|\d"
+        shapes = {re.sub(part, "x", row[kinds.index("date")]) for row in rows}
+        labels = zip(kinds, *rows, strict=False)
+        return len(shapes) == 1 and any(a != b for kind, a, b in labels if kind in ("date", "text"))
+
+    def _with_last_rows(self, end: int, stray: Bools) -> int:
+        """The end, moved down over lines right below it that are flawed data and not a footer."""
+        if not stray[end:][:1].any() or not self._may_be_row(cells := self._cells(end)):
+            return end
+        kinds = self.header.kinds
+        if "date" not in kinds or cells[kinds.index("date")]:
+            return end + 1
+        # One row of numbers with no date is a total.
+        return end + bool(stray[end + 1 :][:1].any() and self._may_be_row(self._cells(end + 1)))
+
+    def _may_be_row(self, cells: list[str]) -> bool:
+        kinds = self.header.kinds
+        if len(cells) != self.header.width or any(map(starts_as_summary, cells[:2])):
+            return False
+        if "date" in kinds or (self.header.names and heads_dates(self.header.names[0])):
+            label = cells[kinds.index("date") if "date" in kinds else 0]
+            values = [cell for cell, kind in zip(cells, kinds, strict=False) if kind == "number"]
+            is_date = not label or bool(re.search("[0-9]|###", label) and ": " not in label)
+            return is_date and _holds_number([cell for cell in values if cell != label])
+        if kinds[0] == "text":
+            return all(cells)
+        is_spoilt = any(map(SPOILT_NUMBER.fullmatch, cells))
+        return is_spoilt or all(re.fullmatch(r"[^\s:]*\w[^\s:]*", cell) for cell in cells)
 
 
 def _holds_number(cells: list[str]) -> bool:

@@ -10,6 +10,7 @@ from codep_cli.arrays import Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
 from codep_cli.reading.dates import coarsest
+from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index, is_counter, is_unnamed
 from codep_cli.reading.options import ReadOptions
@@ -47,17 +48,19 @@ def series_column(
     ]
     if not is_long and (not keys or index.labels is None):
         return None
-    keys = [i for i in keys if is_long or frame.text(i).drop_nulls().n_unique() > 1]
+    keys = [i for i in keys if is_long or len(frame.coded(i)[0]) > 1]
     if index.labels is not None and keys:
+        if len(keys) == 1 and keys[0] in headed and _starts_long(frame, index.labels, keys[0]):
+            return keys[0]
         moments = pl.Series("moment", _sortable(index.labels))
         distinct = moments.n_unique()
-        pairs = {i: pl.DataFrame([moments, frame.text(i).alias("key")]).n_unique() for i in keys}
+        pairs = {i: pl.DataFrame([moments, pl.Series(frame.coded(i)[1])]).n_unique() for i in keys}
         if max(pairs.values()) == distinct and not is_long:
             # Ticks never share a time, but their few names repeat.
             keys = [
                 i for i in keys if i in headed and frame.kinds[i] == "text" and len(others) == 2
             ]
-            return next((i for i in keys if 2 * frame.text(i).n_unique() <= frame.height), None)
+            return next((i for i in keys if 2 * len(frame.coded(i)[0]) <= frame.height), None)
         keys = [i for i in keys if pairs[i] == max(pairs.values())]
         if not is_long and pairs[keys[0]] < 1.2 * distinct and not set(keys) & set(headed):
             return None  # a repeated date or two, with different remarks
@@ -73,6 +76,12 @@ def series_column(
         f"{frame.label} is a long table. Name the column of series with --series"
         + (f": {first_few(column_titles(frame, keys))}." if keys else ".")
     )
+
+
+def _starts_long(frame: Frame, labels: NDArray[Any], key: int) -> bool:
+    """Whether the first row's time comes again with another name, which spares a full count."""
+    codes = frame.coded(key)[1][labels == labels[0]]
+    return bool((codes != codes[:1]).any())
 
 
 def through_long_table(
@@ -96,30 +105,31 @@ def through_long_table(
         value = numeric[0]
     if value == key:
         raise UsageError("--series and --value name the same column.")
-    cells, keys = frame.numbers([value])[0], frame.text(key)
-    rows = np.flatnonzero(~np.isnan(cells))
-    if (nameless := keys.is_null().to_numpy()[rows]).any():
-        raise DataError(f"{frame.about(key, int(rows[nameless.argmax()]))}: the name is missing.")
-    names = keys.drop_nulls().unique(maintain_order=True)
+    cells, (names, codes) = frame.numbers([value])[0], frame.coded(key)
     if not all(map(str.isascii, names)):
         # Spellings that look the same on a screen are one series.
-        keys = keys.str.normalize("NFC").str.replace_all("\u00a0", " ")
-        names = keys.drop_nulls().unique(maintain_order=True)
-    series = keys.gather(rows).cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+        names, same = distinct_names(names.str.normalize("NFC").str.replace_all("\u00a0", " "))
+        codes = np.append(same, -1)[codes]
+    rows = np.flatnonzero(~np.isnan(cells))
+    filled = slice(None) if len(rows) == len(cells) else rows
+    series, cells = codes[filled], cells[filled]
+    if (nameless := series < 0).any():
+        raise DataError(f"{frame.about(key, int(rows[nameless.argmax()]))}: the name is missing.")
     if index.labels is None or key in index.columns:
-        within = keys.to_frame("key").select(pl.int_range(pl.len()).over("key"))
+        within = pl.DataFrame({"key": codes}).select(pl.int_range(pl.len()).over("key"))
         steps, index = within.to_series().to_numpy()[rows], Index()
     else:
         require_dates(frame, index, rows)
-        labels, steps = _distinct(index.labels[rows])
+        labels, steps = _distinct(index.labels[filled])
         index = index._replace(labels=coarsest(labels) if index.dates else labels)
     height = int(steps.max(initial=-1)) + 1
     resources.require(8 * len(names) * height, f"Reading {frame.label}")
     values = np.full((len(names), height), np.nan)
-    values[series, steps] = cells[rows]
-    if (overwritten := values[series, steps] != cells[rows]).any() and index.labels is not None:
+    places = series * height + steps
+    values.ravel()[places] = cells
+    if (overwritten := values.ravel()[places] != cells).any() and index.labels is not None:
         at = overwritten.argmax()
-        other = rows[(series == series[at]) & (steps == steps[at])][-1]
+        other = rows[places == places[at]][-1]
         raise DataError(
             f"{frame.label}: {frame.place(rows[at])} and {frame.place(other)} give different "
             f"values for {names[int(series[at])]!r} at {index.labels[steps[at]]}."

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
 
 
@@ -34,18 +35,26 @@ def columns_of(data: Any, label: str) -> Columns:
         raise DataError(f"{label} is not a path, a frame or an array of real numbers.") from error
     if array.ndim not in (1, 2):
         raise DataError(f"{label} has {array.ndim} dimensions; give rows × series.")
-    columns = [pl.Series(series) for series in np.ascontiguousarray(np.atleast_2d(array.T))]
+    columns = _array_columns(array if array.ndim == 2 else array[:, None])
     return Columns([""] * len(columns), columns)
+
+
+def _array_columns(array: Floats) -> list[pl.Series]:
+    """Slices of one series cost less than a series made from each column."""
+    height, width = array.shape
+    whole = pl.Series(array.ravel(order="F"))
+    return [whole.slice(column * height, height) for column in range(width)]
 
 
 def _pandas_columns(data: Any) -> Columns:
     """Without pyarrow, which `polars.from_pandas` needs and pandas does not."""
     table = data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data
     names = [
-        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in table
+        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
+        for name in table.columns.tolist()
     ]
     if all(kind == np.float64 for kind in set(table.dtypes)):
-        columns = [pl.Series(series) for series in np.ascontiguousarray(table.to_numpy().T)]
+        columns = _array_columns(table.to_numpy())
     else:
         columns = [_pandas_column(column) for _, column in table.items()]
     index = table.index

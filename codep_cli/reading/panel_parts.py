@@ -1,6 +1,5 @@
 """One table of a panel: which columns name its assets and dates, and each row once."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +11,14 @@ from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.features.panel import Field
 from codep_cli.messages import first_few
-from codep_cli.reading.cells import SUMMARY, heads_dates
+from codep_cli.reading.cells import heads_dates
+from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.index import is_counter, is_unnamed
 from codep_cli.reading.panel_columns import Appended
+from codep_cli.reading.summaries import summary_rows
 from codep_cli.series.table import Omission
 
 ASSET_HEADINGS = ("asset", "ticker", "symbol", "id")
-_ROUNDED = 5e-3  # how far a total or an average may be off, as a share of it
 
 
 class Keys(NamedTuple):
@@ -55,10 +55,9 @@ def named_column(table: Appended, name: str | None) -> int | None:
 def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
     place, asset = table.places(), _asset_column(table, keys)
     names = pl.int_range(table.starts[-1], eager=True) if asset is None else table.text(asset)
-    names = names.cast(pl.String)
-    assets = names.drop_nulls().unique(maintain_order=True)
-    rows = np.flatnonzero(names.is_not_null().to_numpy())
-    row_assets = names.drop_nulls().cast(pl.Enum(assets)).to_physical().to_numpy().astype(np.int64)
+    assets, codes = distinct_names(names.cast(pl.String))
+    rows = np.flatnonzero(codes >= 0)
+    row_assets = codes[rows]
     time = named_column(table, keys.time)
     if time is None and len(assets) < len(rows):
         time = _time_column(table, asset, rows, row_assets)
@@ -68,7 +67,7 @@ def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
     dates = [x for x in others if table.kinds[x] in ("date", "time") and x not in categorical]
     unused = {*dates, *(x for x in others if x not in categorical and _is_filler(table, x))}
     values, fields = table.fields([x for x in others if x not in unused], categorical, gap_marks)
-    nameless = np.flatnonzero(names.is_null().to_numpy())
+    nameless = np.flatnonzero(codes < 0)
     for row in nameless[~np.isnan(values[nameless]).all(axis=1)][:1]:
         raise DataError(f"{place(row)}: the asset has no name in {table.first.title(asset or 0)}.")
     if not len(rows):
@@ -76,9 +75,12 @@ def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
 
     omissions = [omission for frame in table.frames for omission in frame.omissions]
     omissions.append(Omission("column", [table.names[x] for x in dates], "dates are not features"))
-    if row_assets[-1] > row_assets[:-1].max(initial=0) and _sums_up(assets[-1], values, rows):
-        omissions.append(Omission("row", [assets[-1]], "a summary of the others"))
-        assets, rows, row_assets = assets[:-1], rows[:-1], row_assets[:-1]
+    if summaries := _summaries(assets, values, rows, row_assets):
+        omissions.append(Omission("row", assets[summaries].to_list(), "a summary of the others"))
+        kept = np.delete(np.arange(len(assets)), summaries)
+        is_data = ~np.isin(row_assets, summaries)
+        assets, rows = assets[kept], rows[is_data]
+        row_assets = kept.searchsorted(row_assets[is_data])
     part = PanelPart(table.label, assets.to_list(), values, fields, place, rows, row_assets)
     if time is not None:
         moments, doubt = table.moments(time)
@@ -145,14 +147,11 @@ def _is_filler(table: Appended, column: int) -> bool:
     )
 
 
-def _sums_up(name: str, values: Floats, rows: Ints) -> bool:
-    """Whether the last row is a footer. Its name alone may be a company's, as Total and SUM are."""
-    if not re.fullmatch(SUMMARY, name):
-        return False
-    last, others = values[rows[-1]], values[rows[:-1]]
-    sums, counts = np.nansum(others, axis=0), np.count_nonzero(others == others, axis=0)
-    fits = np.isclose(last, sums, _ROUNDED) | np.isclose(last * counts, sums, _ROUNDED)
-    return bool(2 * fits.sum() > np.count_nonzero(last == last))
+def _summaries(assets: pl.Series, values: Floats, rows: Ints, row_assets: Ints) -> list[int]:
+    """The assets whose only row is a total, an average or the like."""
+    named = values if len(rows) == len(values) else values[rows]
+    found = summary_rows(lambda row: assets[int(row_assets[row])], named, by_word=False)
+    return [int(own) for own in row_assets[found] if np.count_nonzero(row_assets == own) == 1]
 
 
 def _each_key_once(part: PanelPart) -> PanelPart:

@@ -1,16 +1,15 @@
 """The series of one input, and the order of their rows."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
-from codep_cli.reading.cells import SUMMARY
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index
+from codep_cli.reading.summaries import ends_in_bare_total, summary_rows
 from codep_cli.series.table import Omission
 
 
@@ -39,21 +38,32 @@ def require_dates(frame: Frame, index: Index, rows: Ints) -> None:
         raise DataError(f"{frame.label}, {place}: there are values but no date.")
 
 
+def without_summaries(part: Part) -> Part:
+    """A total has no date, so the rows of a dated table are all data."""
+    labels, rows = part.index.labels, part.values.T
+    if not rows.size or part.index.dates:
+        return part
+    if labels is not None and labels.dtype == object:
+        found = summary_rows(labels.__getitem__, rows, by_word=True)
+    else:
+        is_typed = part.frame.lines is not None and not part.index.columns
+        found = [len(rows) - 1] if is_typed and ends_in_bare_total(rows) else []
+    if not found:
+        return part
+    names = [(labels is not None and labels[row]) or part.frame.place(row) for row in found]
+    return replace(
+        part,
+        values=np.delete(part.values, found, axis=1),
+        index=part.index._replace(labels=None if labels is None else np.delete(labels, found)),
+        omissions=(*part.omissions, Omission("row", names, "a summary")),
+    )
+
+
 def in_order(part: Part) -> Part:
     """Dated rows oldest first, each date once, and no labelled row that is empty."""
     labels, values, frame = part.index.labels, part.values, part.frame
     if labels is None or not len(values):
         return part
-    if labels.dtype == object and len(labels) > 1 and re.fullmatch(SUMMARY, labels[-1]):
-        index, footer = (
-            part.index._replace(labels=labels[:-1]),
-            Omission("row", labels[-1:].tolist(), "a summary"),
-        )
-        return in_order(
-            replace(
-                part, values=values[:, :-1].copy(), index=index, omissions=(*part.omissions, footer)
-            )
-        )
     filled = ~np.isnan(values[0])
     if not filled.all():
         filled = ~np.isnan(values).all(axis=0)

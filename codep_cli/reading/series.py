@@ -126,16 +126,15 @@ def _chosen(
     others = list(dict.fromkeys(name for part in parts for name in part.other_columns))
     columns, exclude = options.get("columns"), options.get("exclude")
     positions = select([*table.names, *others], columns, exclude)
-    kept = [position for position in positions if position < table.n_series]
-    unusable = [
-        others[position - table.n_series] for position in positions if position >= table.n_series
-    ]
+    count = table.n_series
+    kept = [position for position in positions if position < count]
+    unusable = [others[position - count] for position in positions if position >= count]
     if not kept:
         raise DataError(f"{table.source}: none of the chosen columns holds numbers.")
     flaws = [part.flaws.get(i) for part in parts for i in range(len(part.names))]
     if flaw := next((flaws[position] for position in kept if flaws[position]), None):
         raise DataError(flaw)
-    if kept != list(range(table.n_series)):
+    if kept != list(range(count)):
         table = table.take_series(np.array(kept))
     table = table.noting(Omission("column", unusable, "not numbers"))
     empty = np.asarray(np.isnan(table.values[:, :1]).all(axis=1))

@@ -18,7 +18,7 @@ from codep_cli.reading.columns import KeepsText, Typing, column_types, text_tabl
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
 from codep_cli.reading.frame import Frame, require_room
 from codep_cli.reading.header import Header, find_header
-from codep_cli.reading.lines import table_body
+from codep_cli.reading.lines import BELOW, table_body
 from codep_cli.reading.options import FileOptions
 from codep_cli.reading.sources import Content, as_utf8, decode
 from codep_cli.scheduling.resources import Resources
@@ -26,6 +26,7 @@ from codep_cli.series.table import Omission
 
 _HEAD_LINES, _HEAD_BYTES, _FEWEST_HEAD_LINES = 100, 1 << 17, 10
 _MOST_HEAD_LINES = 5000
+_TAIL_BYTES = 1 << 16
 _LONGEST_LINE = 1 << 26
 _CELLS_TO_TYPE = 3000
 _TIDYING = 6  # times its size in memory, for a file that is not clean
@@ -47,6 +48,13 @@ def read_text(
     if not any(cell.strip() for row in rows for cell in row):
         raise DataError(f"{label}: there are no rows.")
     header = find_header(rows, dialect.gaps, options.get("header"))
+    if header.doubt is not None:
+        line = skipped + starts[header.doubt] + 1
+        raise DataError(
+            f"{label}, line {line}: {head[starts[header.doubt]][:60]!r} has words in place of "
+            "numbers. Mend it, or give --na if they mark gaps, --header if they are units, or "
+            f"--skip-rows {line - 1} if they are the names."
+        )
     if (
         header.names is None
         and options.get("header") is None
@@ -77,7 +85,12 @@ def read_text(
     ]
     omissions = [Omission("line", titles, "titles, notes or units")] * bool(titles)
     above = skipped + first
-    table = _clean_table(content, above, offsets[first], header, separator, typing)
+    rows_alone, footer = _without_footer(content, offsets[first], header, dialect, resources, label)
+    table = _clean_table(rows_alone, above, offsets[first], header, separator, typing)
+    del rows_alone
+    if table is not None and footer:
+        below = [str(above + table.height + line) for line in footer]
+        omissions.append(Omission("line", below, BELOW))
     lines: Any = range(above + 1, above + 1 + (0 if table is None else table.height))
     if table is None:
         resources.require(_TIDYING * size, f"Reading {label}")
@@ -148,6 +161,40 @@ def _records(lines: list[str], separator: str) -> tuple[list[list[str]], list[in
 def _decimal(sample: Sequence[Sequence[str]]) -> str | None:
     shown = {decimal_shown(cell) for row in sample[:20] for cell in row[:40]} - {None}
     return shown.pop() if len(shown) == 1 else None
+
+
+def _without_footer(
+    content: Content,
+    offset: int,
+    header: Header,
+    dialect: Dialect,
+    resources: Resources,
+    label: str,
+) -> tuple[Content, list[int]]:
+    """A large file up to a footer, whose lines are counted from the last row.
+
+    Only the file's end is tidied to find it, so that the rest may take the quick read.
+    """
+    data, separator = content.data, dialect.separator or ","
+    row = data[offset : data.find(b"\n", offset) + 1]
+    start = data.rfind(b"\n", offset, max(offset, len(data) - _TAIL_BYTES - 3 * len(row))) + 1
+    if not start or separator == " " or header.width == 1:
+        return content, []
+    tail = data[start:]
+    lines = tail.split(b"\n")
+    last = next((line for line in reversed(lines) if line.strip()), b"")
+    if last.count(separator.encode()) == row.count(separator.encode()) and (
+        last.lstrip(b'"')[:1].isdigit() or header.kinds[0] == "text"
+    ):
+        return content, []
+    with suppress(DataError, pl.exceptions.PolarsError):  # the full read tells the place
+        body = table_body(row + tail, 0, header, dialect, label)
+        height = len(body.lines)
+        if [lost.reason for lost in body.omissions] == [BELOW] and 1 < height == body.lines[-1]:
+            end = start + sum(map(len, lines[: height - 1])) + height - 1
+            resources.require(3 * end, f"Reading {label}")
+            return Content(data[:end]), [int(line) - height for line in body.omissions[0].names]
+    return content, []
 
 
 def _clean_table(

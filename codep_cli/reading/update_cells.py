@@ -10,7 +10,13 @@ import polars as pl
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.reading.dates import Moments, counted_dates, parse_dates, typed_dates
+from codep_cli.reading.dates import (
+    Moments,
+    counted_dates,
+    day_or_month_advice,
+    parse_dates,
+    typed_dates,
+)
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.update_columns import UNKNOWN, Columns, Expected, proven_order
@@ -91,6 +97,9 @@ class Decoder:
         text = pl.Series(cells, dtype=pl.String)
         plain = text.cast(pl.Float64, strict=False)
         odd = {cells[at].strip().lower() for at in plain.is_null().arg_true()}
+        if not dialect.decimal and dialect.separator == ";":
+            # A lone mark, as in 79,936, parts decimals: a few lines cannot show more than that.
+            dialect = replace(dialect, decimal="," if any("," in cell for cell in cells) else ".")
         is_plain = dialect.decimal == "." and odd <= dialect.gaps
         values = Frame("", [""], [plain if is_plain else text], dialect).numbers_and_flaws([0])[0][
             0
@@ -105,7 +114,7 @@ class Decoder:
         self, cells: pl.Series | None, series: Ints32, values: Floats, wide: bool, place: Place
     ) -> tuple[Arrivals, Ints]:
         """The lines that have a time, if any should, and a series; and which lines those are."""
-        times = np.full(len(values), np.nan) if cells is None else self._times(cells)
+        times = np.full(len(values), np.nan) if cells is None else self._times(cells, place)
         kept: Bools = np.isfinite(times) | (cells is None)
         self.n_timed += int(kept.sum())
         if not kept.all():
@@ -117,7 +126,7 @@ class Decoder:
             series = series[lines, None]
         return Arrivals(times[lines], series, np.array(values[lines], order="C"), wide), lines
 
-    def _times(self, cells: pl.Series) -> Floats:
+    def _times(self, cells: pl.Series, place: Place) -> Floats:
         timeline, dialect = self._timeline, self.expected.dialect
         if cells.dtype in (pl.Date, pl.Datetime):
             dates = typed_dates(cells)
@@ -130,7 +139,7 @@ class Decoder:
             self._settle(text, counts)
         if not timeline.dated:
             return counts
-        times = self._spelled(text)
+        times = self._spelled(text, place)
         if (unix := (counts >= _LEAST_UNIX_TIME) & (not dialect.date_format)).any():
             # Digits may spell a date or count from 1970. The reading nearest to today wins.
             readings = np.vstack([times[unix], np.rint(counts[unix] * _UNIX_UNITS)])
@@ -143,7 +152,7 @@ class Decoder:
                 times[small] = as_times(years_or_days.moments)
         return np.where(np.abs(times) < _LAST_TIME, times, np.nan)
 
-    def _spelled(self, text: pl.Series) -> Floats:
+    def _spelled(self, text: pl.Series, place: Place) -> Floats:
         """01/02/2024 in no known order is an error, unless the feed has shown another spelling."""
         dialect = self.expected.dialect
         dates = parse_dates(text, dialect.date_format, dialect.date_order)
@@ -151,7 +160,8 @@ class Decoder:
         if dates.rival is not None:
             doubtful = (dates.moments != dates.rival) & ~np.isnan(times)
             if not self._spelled_plainly and 2 * doubtful.sum() > len(times):
-                raise DataError(Frame("the updates", [""], [text], dialect).day_or_month(0, dates))
+                row = int(doubtful.argmax())
+                raise DataError(f"{place(row)}: {day_or_month_advice(text[row])}")
             times[doubtful] = np.nan
         elif order := proven_order(dates):
             self.expected = replace(self.expected, dialect=replace(dialect, date_order=order))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codep_cli.errors import DataError
 from codep_cli.reading.cells import heads_dates, kind_of
 from codep_cli.reading.dates import Dates
 from codep_cli.reading.dialect import Dialect
@@ -41,6 +42,8 @@ class Expected:
     def after(cls, history: Reading, names: Sequence[str], options: ReadOptions) -> "Expected":
         part = history.parts[0]
         frame, index, all_names = part.frame, part.index, series_names([part], [None])
+        if index.doubt:  # a wrong guess would set the history months apart from the feed
+            raise DataError(index.doubt)
         series = dict.fromkeys([*all_names, *part.other_columns], LEFT_OUT)
         series |= {name: number for number, name in enumerate(names)}
         has_header = frame.has_header and part.layout != "rows"
