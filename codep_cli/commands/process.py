@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 INTERRUPTED = 130
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # from glibc's malloc.h
 
 
 def main() -> None:
@@ -37,12 +37,22 @@ def main() -> None:
         os._exit(stop.code)
 
 
+def return_freed_memory() -> None:
+    """glibc otherwise keeps freed arrays for reuse, 100 MB or more that `--memory` cannot spare."""
+    _tune_malloc(_M_MMAP_THRESHOLD, 1 << 20)
+
+
 def _spare_address_space() -> None:
     """glibc reserves 64 MB for each thread, which counts against a batch system's `ulimit -v`."""
     import resource
 
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        _tune_malloc(_M_ARENA_MAX, 1)
+
+
+def _tune_malloc(setting: int, value: int) -> None:
+    if sys.platform == "linux":
         import ctypes
 
         with suppress(AttributeError):  # another C library
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -15,7 +15,7 @@ import typer
 
 from codep_cli.cleanup import clean_up_now
 from codep_cli.commands.flags import RunFlags
-from codep_cli.commands.process import INTERRUPTED
+from codep_cli.commands.process import INTERRUPTED, return_freed_memory
 from codep_cli.commands.terminal import print_error, show_messages
 from codep_cli.errors import CodepError
 
@@ -40,6 +40,8 @@ def as_command(function: Callable[..., int | None]) -> Callable[..., None]:
         run = next((value for value in flags.values() if isinstance(value, RunFlags)), RunFlags())
         if run.threads:
             os.environ["POLARS_MAX_THREADS"] = str(min(run.threads, os.cpu_count() or 1))
+        if run.memory:
+            return_freed_memory()
         with show_messages(quiet=run.quiet, verbose=run.verbose):
             raise typer.Exit(_exit_status(lambda: function(**flags)))
 

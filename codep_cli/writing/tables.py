@@ -12,6 +12,7 @@ from codep_cli.errors import UsageError, choose
 from codep_cli.writing.atomic import replacing
 
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_ROW_GROUP = 50_000  # Polars holds several at once, and its default would not fit a small --memory
 
 
 def format_of(target: str | Path | None, asked: str | None = None) -> str:
@@ -116,7 +117,8 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
     sink: Any = _Sink(file)
     try:
-        register_io_source(source, schema=first.schema).sink_parquet(sink)
+        table = register_io_source(source, schema=first.schema)
+        table.sink_parquet(sink, row_group_size=_ROW_GROUP)
     except pl.exceptions.PolarsError as error:
         raise sink.failure or OSError(str(error).splitlines()[0]) from error
 

@@ -10,6 +10,7 @@ import time
 import polars as pl
 import pytest
 
+from tests.bench.timing import time_command
 from tests.search.cases import made_up
 
 CODEP = [sys.executable, "-m", "codep_cli"]
@@ -119,3 +120,14 @@ def test_closed_streams_and_a_capped_address_space(fixtures, tmp_path, setting):
     ]
     subprocess.run(["sh", "-c", f'{setting}; exec "$@"', "sh", *command], check=True)
     assert len(pl.read_csv(tmp_path / "out.csv", infer_schema=False)) == 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is tuned for glibc")
+def test_millions_of_results_are_written_within_the_memory_limit(fixtures, tmp_path):
+    command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "--pattern", "2,4", "--threads", 2]
+    command += ["-o", tmp_path / "out.parquet"]
+    time_command([*command, "--tau", 0.99])  # compiles, which takes memory of its own
+    assert time_command([*command, "--tau", 0.3, "--memory", "400MB"]).peak_bytes < 400e6
+    scores = pl.read_parquet(tmp_path / "out.parquet", columns=["similarity"]).to_series()
+    assert len(scores) > 2_000_000
+    assert scores.diff().max() < 1e-12
