@@ -22,13 +22,16 @@ from codep_cli.messages import counted, note, warn
 from codep_cli.reading.frames import is_path
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.series import read_series
-from codep_cli.scheduling.blocks import Progress, ignore_progress, one_blas_thread
+from codep_cli.scheduling.blocks import Progress, ignore_progress, ignore_step, one_blas_thread
+from codep_cli.scheduling.long_job import Backing, LongJob
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.census import two_figures
 from codep_cli.search.chance import surrogate_bests
 from codep_cli.search.engine import OverflowOfResults, Search, Watch
+from codep_cli.search.journal import claim
 from codep_cli.search.problem import Means, Problem
+from codep_cli.search.remote import Brief
 from codep_cli.search.rescoring import CORRELATIONS, Rescorer
 from codep_cli.search.scores.measure import Barred, measure_class, prepare_measure
 from codep_cli.search.stats import BOUNDING, LOADING, PAIRWISE, READING, STAGES
@@ -62,6 +65,8 @@ class DetectOptions(QueryOptions, ReadOptions, total=False):
     seed: int | None
     threads: int | None
     memory: str | int | None
+    scheduler: str | None
+    checkpoint: str | os.PathLike[str] | None
 
 
 def detect(
@@ -73,8 +78,9 @@ def detect(
     `codep detect`. `progressive` may be a function, which gets each frame of new results.
     """
     job, on_found = Job(data, options), options.get("progressive")
-    if report:
-        check_targets([os.fspath(report)], job.files)
+    check_targets(
+        [os.fspath(each) for each in (report, job.long_job.checkpoint) if each], job.files
+    )
     detection = job.run(Audience(on_found=on_found if callable(on_found) else None))
     if report:
         detection.save_report(report)
@@ -89,6 +95,7 @@ class Audience:
     on_found: Callable[[pl.DataFrame], object] | None = None
     layout: Layout = "lists"  # of the frames that `on_found` gets
     preview: int | None = None  # rather than refuse too many results, keep this many of the best
+    announce: Callable[[str], None] = ignore_step
 
 
 class Job:
@@ -117,6 +124,7 @@ class Job:
             "--strategy", get("strategy", "auto"), ("auto", "clusters", "anchors")
         )
         self._resources = Resources.of(get("threads"), get("memory"))
+        self.long_job = LongJob(get("scheduler"), get("checkpoint"))
         self._max_results = get("max_results", DEFAULT_MAX_RESULTS)
         self.progressive = bool(get("progressive"))
         require_at_least("--max-results", self._max_results, 1)
@@ -141,6 +149,10 @@ class Job:
         return [os.fspath(each) for each in inputs if each is not None and is_path(each)]
 
     def run(self, audience: Audience) -> Detection:
+        with self.long_job.opened(self._resources) as backing:
+            return self._run(audience, backing)
+
+    def _run(self, audience: Audience, backing: Backing) -> Detection:
         query, stopwatch = self.question.query, Stopwatch(*STAGES)
         stopwatch.set_aside(LOADING, loading_seconds)
         with stopwatch.stage(READING):
@@ -155,6 +167,8 @@ class Job:
                 "A p-value among trending series says little. Use --transform log-returns or "
                 "diff, or insist with --allow-levels."
             )
+        if backing.checkpoint:
+            claim(backing.checkpoint, table.values, query, targets, barring)
         with stopwatch.stage(LOADING):
             measure_class(query)
         with one_blas_thread():
@@ -165,10 +179,12 @@ class Job:
             problem = Problem(measure, query, targets, means)
             framer = Framer(problem, table, holdout)
             with stopwatch.stage(BOUNDING):
-                search, estimate = self._search(problem, framer, trends, audience)
+                search, estimate = self._search(problem, framer, barring, trends, audience, backing)
             if "null" in self.options:
                 with stopwatch.stage(_SURROGATES):
-                    framer.surrogate_bests = self._surrogates(search, table, barring, audience)
+                    framer.surrogate_bests = self._surrogates(
+                        search, table, barring, audience, backing
+                    )
         parameters = parameters_of(self.sources, query, self.options)
         return Detection(Findings(search, split, framer, parameters, trends, estimate))
 
@@ -195,7 +211,12 @@ class Job:
         return Rescorer(later.values, query, self._resources)
 
     def _surrogates(
-        self, search: Search, table: SeriesTable, barred: Barred | None, audience: Audience
+        self,
+        search: Search,
+        table: SeriesTable,
+        barred: Barred | None,
+        audience: Audience,
+        backing: Backing,
     ) -> Floats:
         """The best score in each. With no results there is nothing to test."""
         if not (search.complete and len(search.results)):
@@ -203,7 +224,8 @@ class Job:
         asked, spent = self.options["null"], search.problem.means.stopwatch.seconds[BOUNDING]
         left = self.options.get("time_limit", math.inf) - spent
         watch = Watch(time_limit=left, progress=audience.progress)
-        bests = surrogate_bests(search, table.values, barred, asked, watch)
+        audience.announce("Searching surrogates")
+        bests = surrogate_bests(search, table.values, barred, asked, watch, backing)
         if len(bests) < asked:
             search.complete = False
             done = counted(len(bests), "surrogate")
@@ -211,32 +233,44 @@ class Job:
         return bests
 
     def _search(
-        self, problem: Problem, framer: Framer, trends: bool, audience: Audience
+        self,
+        problem: Problem,
+        framer: Framer,
+        barred: Barred | None,
+        trends: bool,
+        audience: Audience,
+        backing: Backing,
     ) -> tuple[Search, int | None]:
         """With the estimated count, if there were too many results and the best were kept."""
         query, limit = problem.query, self._max_results
         watch = Watch(limit, self.options.get("time_limit", math.inf), audience.progress)
+        watch = replace(watch, announce=audience.announce, checkpoint=backing.checkpoint)
+
+        def run(problem: Problem) -> Search:
+            with backing.crew(Brief.of(problem, framer.table.values, barred)) as crew:
+                return Search(problem, replace(watch, crew=crew)).run()
+
         if self.progressive:
             report = audience.on_found
             watch = replace(
                 watch, on_found=lambda records: report and report(framer(records, audience.layout))
             )
-        if audience.preview:
+        if audience.preview and not backing.checkpoint:
             unlimited = self.progressive or query.top_k
             watch = replace(watch, max_results=math.inf if unlimited else _COUNTED_FOR_PREVIEW)
         estimate = None
         try:
-            search = Search(problem, watch).run()
+            search = run(problem)
         except OverflowOfResults as overflow:
-            if not audience.preview:
+            # A preview is another search, which the checkpoint is not for.
+            if not audience.preview or backing.checkpoint:
                 trending = framer.table if trends else None
                 remedies = remedies_for(problem, limit, trending, self._preparation.transforms)
                 raise TooManyResultsError(overflow.estimate, limit, remedies) from None
             best = replace(query, top_k=audience.preview)
-            search = Search(
-                Problem(problem.measure, best, problem.targets, problem.means), watch
-            ).run()
+            search = run(Problem(problem.measure, best, problem.targets, problem.means))
             estimate = two_figures(overflow.estimate)
         if not search.complete:
-            warn("--time-limit stopped the search, so the results are partial.")
+            onward = " The same command will go on from there." * bool(backing.checkpoint)
+            warn(f"--time-limit stopped the search, so the results are partial.{onward}")
         return search, estimate

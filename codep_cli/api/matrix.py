@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Any, Unpack, cast
@@ -11,18 +11,22 @@ import polars as pl
 
 from codep_cli.api.loading import load_series
 from codep_cli.api.pair_output import Collected, Sink, fitted, put_out, side_files
+from codep_cli.arrays import Floats
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.measures import matrix as cells
 from codep_cli.measures.scorer import Sample, Settings, parse_bins
 from codep_cli.measures.table import MEASURES, Measure, parse_measure
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.pairs.layout import Layout, LayoutOptions
-from codep_cli.pairs.source import PairSource
+from codep_cli.pairs.source import Cells, PairSource
 from codep_cli.reading.options import ReadOptions
 from codep_cli.scheduling.blocks import Progress, ignore_progress
+from codep_cli.scheduling.checkpoint import fingerprint
+from codep_cli.scheduling.long_job import Backing, LongJob
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.diagnosis import diagnose
+from codep_cli.series.table import SeriesTable
 from codep_cli.writing.atomic import check_targets
 
 
@@ -48,6 +52,8 @@ def matrix(
     seed: int = 0,
     threads: int | None = None,
     memory: str | int | None = None,
+    scheduler: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     **options: Unpack[MatrixOptions],
 ) -> pl.DataFrame:
     """Score every pair of series in frames, arrays (rows × series) or files.
@@ -59,13 +65,13 @@ def matrix(
     reading: dict[str, Any] = dict(options)
     layout = Layout(**{key: reading.pop(key) for key in options if key in Layout.__annotations__})
     paths = [os.fspath(source) for source in data if isinstance(source, str | os.PathLike)]
-    check_targets(side_files(layout), paths)
+    check_targets([*side_files(layout), os.fspath(checkpoint or "")], paths)
     query, resources = (
         MatrixQuery(measure, transform, bins, min_rows, seed),
         Resources.of(threads, memory),
     )
-    collected = Collected(layout)
-    run_matrix(data, query, layout, cast(ReadOptions, reading), resources, collected.sink)
+    collected, long_job = Collected(layout), LongJob(scheduler, checkpoint)
+    run_matrix(data, query, layout, cast(ReadOptions, reading), resources, long_job, collected.sink)
     return collected.frame()
 
 
@@ -75,6 +81,7 @@ def run_matrix(
     layout: Layout,
     reading: ReadOptions,
     resources: Resources,
+    long_job: LongJob,
     sink: Sink,
     progress: Progress = ignore_progress,
 ) -> dict[str, Any]:
@@ -86,45 +93,95 @@ def run_matrix(
     if layout.tau is not None and not measure.low <= layout.tau <= max(measure.high, 1):
         span = f"{measure.low:g} to {measure.high:.3g}"
         raise UsageError(f"--tau {layout.tau:g} is outside the range of {measure.name}, {span}.")
-    watch = Stopwatch("Read", "Prepare", "Score", "Write")
-    with watch.stage("Read"):
-        table = load_series(sources, query.transform, resources, reading)
+    with long_job.opened(resources) as backing:
+        watch = Stopwatch("Read", "Prepare", "Score", "Write")
+        with watch.stage("Read"):
+            table = load_series(sources, query.transform, resources, reading)
+        stats = _score(table, measure, query, layout, resources, backing, sink, progress, watch)
+    return watch.stats() | table.stats() | stats
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """What it takes to score blocks, here or on a worker."""
+
+    values: Floats
+    measures: list[Measure]
+    settings: Settings
+    min_rows: int
+
+    def __call__(self, resources: Resources) -> dict[str, Cells]:
+        resources.require(self.bytes, "Preparing the series")
+        return self.of(Sample(self.values), resources)
+
+    @property
+    def bytes(self) -> int:
+        return sum(cells.preparation_bytes(each, *self.values.shape) for each in self.measures)
+
+    def of(self, sample: Sample, resources: Resources) -> dict[str, Cells]:
+        settings = replace(self.settings, threads=resources.threads)
+        return {
+            each.label: cells.MeasureMatrix(sample, each, settings, self.min_rows).cells
+            for each in self.measures
+        }
+
+
+def _score(
+    table: SeriesTable,
+    measure: Measure,
+    query: MatrixQuery,
+    layout: Layout,
+    resources: Resources,
+    backing: Backing,
+    sink: Sink,
+    progress: Progress,
+    watch: Stopwatch,
+) -> dict[str, Any]:
     if table.n_series < 2:
         raise DataError(
             f"{table.source}: a matrix needs two series, and there is {table.n_series}."
         )
     min_rows = query.min_rows or cells.usual_min_rows(table.n_rows)
-    with watch.stage("Prepare"):
-        diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
-        sample = Sample(table.values)
+    used = [measure]
+    if measure.clusters_on and layout.needs_tree:
+        used.append(MEASURES[measure.clusters_on])
+    settings = Settings(parse_bins(query.bins, table.n_rows), query.seed)
+    scoring, checkpoint = _Scoring(table.values, used, settings, min_rows), backing.checkpoint
+    if checkpoint:
+        # A square and the lists that are cut from it share their blocks.
+        cut = [None] * 3 if layout.needs_tree else [layout.top_k, layout.tau, layout.against]
+        asked = measure.label, settings.bins, settings.seed, min_rows, cut
+        data = fingerprint(list(table.names), table.values)
+        checkpoint.claim(command="matrix", query=fingerprint(*asked), data=data)
+    saved_side = checkpoint.state["side"] if checkpoint and checkpoint.state else None
 
-        def source_of(measure: Measure) -> PairSource:
-            other = MEASURES.get(measure.clusters_on or "")
-            return PairSource(
-                table.names,
-                measure.label,
-                lambda rows, columns: matrices[measure].cells(rows, columns),
-                cells.block_side(measure, table.n_rows),
-                cells.block_bytes(measure, table.n_series, table.n_rows),
-                largest_first=measure.kind != "distance",
-                signed=measure.kind == "correlation",
-                distance=source_of(other) if other else partial(cells.as_distance, measure),
-                min_shared=min_rows,
-                undefined_when=f" where a series is {measure.undefined_if} on the shared rows",
-            )
+    def source_of(measure: Measure) -> PairSource:
+        other = MEASURES.get(measure.clusters_on or "")
+        return PairSource(
+            table.names,
+            measure.label,
+            lambda rows, columns: prepared[measure.label](rows, columns),
+            side,
+            cells.block_bytes(measure, table.n_series, table.n_rows),
+            largest_first=measure.kind != "distance",
+            signed=measure.kind == "correlation",
+            distance=source_of(other) if other else partial(cells.as_distance, measure),
+            min_shared=min_rows,
+            undefined_when=f" where a series is {measure.undefined_if} on the shared rows",
+            checkpoint=checkpoint,
+            crew=crew,
+        )
 
-        source = source_of(measure)
-        used = [measure]
-        if measure.clusters_on and layout.needs_tree:
-            used.append(MEASURES[measure.clusters_on])
-        more = sum(cells.preparation_bytes(each, *table.values.shape) for each in used)
-        resources = fitted(resources, source, layout, sink, more)
-        settings = Settings(parse_bins(query.bins, table.n_rows), query.seed, resources.threads)
-        matrices = {each: cells.MeasureMatrix(sample, each, settings, min_rows) for each in used}
-    flat = list(compress(table.names, ~sample.varied))
-    if flat:
-        count = counted(len(flat), "series")
-        warn(f"The cells of {count} are empty (constant, or all gaps): {first_few(flat)}.")
-    stats = put_out(source, layout, sink, resources, progress, watch)
-    asked = {"measure": measure.label, "minRows": min_rows, "constant": flat}
-    return watch.stats() | table.stats() | asked | stats
+    side = saved_side or cells.block_side(measure, table.n_rows)
+    with backing.crew(scoring) as crew:
+        with watch.stage("Prepare"):
+            diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
+            sample, source = Sample(table.values), source_of(measure)
+            resources = fitted(resources, source, layout, sink, 0 if crew else scoring.bytes)
+            prepared = {} if crew else scoring.of(sample, resources)
+        flat = list(compress(table.names, ~sample.varied))
+        if flat:
+            count = counted(len(flat), "series")
+            warn(f"The cells of {count} are empty (constant, or all gaps): {first_few(flat)}.")
+        stats = put_out(source, layout, sink, resources, progress, watch)
+    return {"measure": measure.label, "minRows": min_rows, "constant": flat} | stats

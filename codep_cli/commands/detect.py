@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from codep_cli.commands.flags import OutputFlags, RunFlags, Transforms
+from codep_cli.commands.long_job_flags import LongJobFlags
 from codep_cli.commands.query_flags import QueryFlags, flag
 from codep_cli.commands.reading_flags import ReadFlags
 from codep_cli.errors import UsageError
@@ -101,6 +102,7 @@ def detect(
     output: OutputFlags,
     destination: DestinationFlags,
     run: RunFlags,
+    long_job: LongJobFlags,
 ) -> int:
     """Find every small group of series that tracks another, exactly.
 
@@ -111,12 +113,13 @@ def detect(
     from codep_cli.commands.detect_delivery import run_and_deliver
 
     options = asdict(query) | {"signed": signed} | asdict(block) | asdict(search)
-    options |= asdict(checks) | dict(reading.keywords())
+    options |= asdict(checks) | asdict(long_job) | dict(reading.keywords())
     job = Job(files or [], options | {"threads": run.threads, "memory": run.memory})
     try:
         detection = run_and_deliver(job, output, destination.output_dir, destination.report)
     except TooManyResultsError as error:
         flags = options | asdict(output) | asdict(destination) | asdict(run)
+        del flags["checkpoint"]  # it belongs to the query that was refused
         lines = [
             f"{_command_line(files or [], flags | change)}  # {effect}"
             for change, effect in error.remedies

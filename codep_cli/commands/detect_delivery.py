@@ -9,10 +9,9 @@ from codep_cli.api.detect import Audience, Job
 from codep_cli.api.detection import Detection
 from codep_cli.commands.delivery import Delivery
 from codep_cli.commands.flags import OutputFlags
-from codep_cli.commands.terminal import print_table, printable, progress_bar
+from codep_cli.commands.terminal import Bar, print_table, printable, progress_bar
 from codep_cli.errors import UsageError
 from codep_cli.messages import counted, note, notes_are_shown
-from codep_cli.scheduling.blocks import ignore_progress
 from codep_cli.writing.atomic import explained
 from codep_cli.writing.output_folder import make_folder
 from codep_cli.writing.search_results import decimals_for, layout_for
@@ -26,16 +25,17 @@ _NO_GAIN = 0.01  # a jump under this share of the score adds nothing worth a mem
 def run_and_deliver(
     job: Job, output: OutputFlags, folder: str | None, report: str | None
 ) -> Detection:
-    delivery = Delivery(output, job.files, [*(make_folder(folder) if folder else ()), report])
+    others = [*(make_folder(folder) if folder else ()), report, job.options.get("checkpoint")]
+    delivery = Delivery(output, job.files, others)
     to_files = bool(delivery.file or folder)
     shown = min(job.question.query.top_k or _SHOWN, _MOST_SHOWN)
     preview = shown if delivery.wants_table and not to_files else None
     live = _LivePrinter(output, delivery, to_files or bool(report)) if job.progressive else None
     # A bar would be drawn over results that are printed beside it.
     beside_results = live and sys.stdout.isatty()
-    with nullcontext(ignore_progress) if beside_results else progress_bar("Searching") as progress:
+    with nullcontext(Bar()) if beside_results else progress_bar("Searching") as bar:
         layout = layout_for(live.form) if live else "flat"
-        detection = job.run(Audience(progress, live, layout, preview))
+        detection = job.run(Audience(bar, live, layout, preview, bar.announce))
     # Files come first, so that a reader who closes the pipe early loses none of them.
     if delivery.file:
         delivery.write(detection.batches(layout_for(delivery.form)))

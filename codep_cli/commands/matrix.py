@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from codep_cli.commands.flags import OutputFlags, RunFlags, Seed, Transforms
+from codep_cli.commands.long_job_flags import LongJobFlags
 from codep_cli.commands.pair_delivery import deliver_pairs
 from codep_cli.commands.pair_flags import MEASURE_NAMES, Bins, LayoutFlags
 from codep_cli.commands.reading_flags import ReadFlags
@@ -31,6 +32,7 @@ def matrix(
     reading: ReadFlags,
     output: OutputFlags,
     run: RunFlags,
+    long_job: LongJobFlags,
     seed: Seed = 0,
 ) -> None:
     """Score every pair of series: distances to cluster on, or the closest pairs.
@@ -38,9 +40,11 @@ def matrix(
     Example: codep matrix prices.csv --transform log-returns --measure vi -o distances.csv
     """
     from codep_cli.api.matrix import MatrixQuery, run_matrix
+    from codep_cli.scheduling.long_job import LongJob
     from codep_cli.scheduling.resources import Resources
 
     query, layout = MatrixQuery(measure, transform, bins, min_rows, seed), shape.settled()
     resources = Resources.of(run.threads, run.memory)
-    job = partial(run_matrix, files, query, layout, reading.keywords(), resources)
-    deliver_pairs(job, layout, resources, output, files)
+    backed = LongJob(long_job.scheduler, long_job.checkpoint)
+    job = partial(run_matrix, files, query, layout, reading.keywords(), resources, backed)
+    deliver_pairs(job, layout, resources, output, files, [long_job.checkpoint])

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from codep_cli.cleanup import finally_do
 from codep_cli.messages import logger, notes_are_shown
+from codep_cli.scheduling.forecast import Pace, duration
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-    from codep_cli.scheduling.blocks import Progress
+    from rich.progress import Progress as Display
 
 
 def printable(text: str) -> str:
@@ -39,19 +39,39 @@ def show_messages(*, quiet: bool, verbose: bool) -> Iterator[None]:
         logger.setLevel(level)
 
 
+class Bar:
+    """Call it with the share that is done. With no display it does nothing."""
+
+    def __init__(self, display: "Display | None" = None) -> None:
+        self._display, self._pace = display, Pace()
+
+    def __call__(self, share: float) -> None:
+        if self._display:
+            seconds = self._pace.seconds_left(share)
+            left = "" if seconds is None else f"{duration(seconds)} left"
+            self._display.update(self._display.task_ids[0], total=1, completed=share, left=left)
+
+    def announce(self, step: str) -> None:
+        """Begin a step that has a share and an estimate of its own."""
+        self._pace = Pace()
+        if self._display:
+            self._display.update(self._display.task_ids[0], description=step, completed=0, left="")
+
+
 @contextmanager
-def progress_bar(label: str) -> Iterator["Progress"]:
+def progress_bar(label: str) -> Iterator[Bar]:
     """A bar with the time left, on a terminal only. It leaves no trace."""
     if not (sys.stderr.isatty() and notes_are_shown()):
-        yield lambda share: None
+        yield Bar()
         return
-    from rich.progress import Progress as Bar
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-    bar = Bar(console=_error_console(), transient=True, redirect_stdout=False)
-    task = bar.add_task(label, total=None)
-    with finally_do(bar.stop):
-        bar.start()
-        yield lambda share: bar.update(task, total=1, completed=share)
+    columns = "{task.description}", BarColumn(20), TaskProgressColumn(), "{task.fields[left]}"
+    display = Progress(*columns, console=_error_console(), transient=True, redirect_stdout=False)
+    display.add_task(label, total=None, left="")
+    with finally_do(display.stop):
+        display.start()
+        yield Bar(display)
 
 
 def print_table(

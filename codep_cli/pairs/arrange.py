@@ -77,7 +77,7 @@ def arrange(
         tree = tree._replace(order=np.arange(count))
     if layout.square:
         return Arranged([square.frame()], scan, square, tree)
-    stored = replace(source, names=square.names, cells=square.cells)
+    stored = replace(source, names=square.names, cells=square.cells, checkpoint=None, crew=None)
     frames = _listed(Scan(stored, blocks, 1, ignore_progress), layout, resources)
     return Arranged(frames, scan, square, tree)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
-from codep_cli.pairs.scan import Tile
+from codep_cli.pairs.source import Tile
 from codep_cli.scheduling.blocks import spans
 
 BYTES_PER_PAIR = 20

@@ -6,7 +6,8 @@ import numpy as np
 
 from codep_cli.arrays import Floats
 from codep_cli.pairs.listing import BYTES_PER_PAIR, PairList
-from codep_cli.pairs.scan import Scan, Tile
+from codep_cli.pairs.scan import Scan
+from codep_cli.pairs.source import Tile
 from codep_cli.scheduling.resources import Resources
 
 DECIMALS = 12  # values are compared to this many, so that rounding errors do not break ties
@@ -60,10 +61,18 @@ class Cut:
         return replace(self, bar=float(self.keys(kept.values).max())) if full else self
 
 
-def closest_pairs(scan: Scan, cut: Cut, resources: Resources) -> PairList:
-    def keep(tile: Tile) -> PairList:
-        return cut.of_tile(tile)  # by the cut as it stands then, which only saves work
+@dataclass
+class _Sieve:
+    """Cuts a tile by the cut as it stands when the tile is handed out, which only saves work."""
 
+    cut: Cut
+
+    def __call__(self, tile: Tile) -> PairList:
+        return self.cut.of_tile(tile)
+
+
+def closest_pairs(scan: Scan, cut: Cut, resources: Resources) -> PairList:
+    keep = _Sieve(cut)
     found: list[PairList] = []
     count = checked = 0
     for pairs in scan.results(keep):
@@ -75,6 +84,6 @@ def closest_pairs(scan: Scan, cut: Cut, resources: Resources) -> PairList:
             resources.require(1.25 * _COPIES_TO_SORT * BYTES_PER_PAIR * count, job)
         if cut.top_k and count >= 2 * cut.top_k:
             found = [cut.applied(PairList.joined(found))]
-            count, cut = len(found[0].a), cut.tightened(found[0])
+            count, keep.cut = len(found[0].a), cut.tightened(found[0])
     found = [PairList.joined(found)]
     return cut.ranked(found[0])

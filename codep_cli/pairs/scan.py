@@ -1,25 +1,24 @@
 """Run a source's blocks, and keep count of the pairs that came back empty."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints32
-from codep_cli.pairs.source import Block, PairSource
+from codep_cli.pairs.listing import PairList
+from codep_cli.pairs.source import Block, Cells, PairSource, Tile
 from codep_cli.scheduling.blocks import Progress, map_blocks
+from codep_cli.scheduling.checkpoint import Arrays, Checkpoint
+from codep_cli.scheduling.forecast import Lookout
+from codep_cli.scheduling.relay import relay_blocks
 
 Kept = TypeVar("Kept")
 
-
-class Tile(NamedTuple):
-    """A scored block."""
-
-    block: Block
-    values: Floats
-    shared: Ints32
+_ADVICE = (
+    "Fewer series or a quicker measure make it shorter; see also --scheduler and --checkpoint."
+)
 
 
 class Tally(NamedTuple):
@@ -38,11 +37,13 @@ class Tally(NamedTuple):
         }
 
 
-def run_block(source: PairSource, keep: Callable[[Tile], Kept], block: Block) -> tuple[Kept, Tally]:
+def run_block(
+    cells: Cells, min_shared: int, keep: Callable[[Tile], Kept], block: Block
+) -> tuple[Kept, Tally]:
     """The unit of work: what `keep` makes of one block, and its tally."""
-    values, shared = source.cells(block.rows, block.columns)
+    values, shared = cells(block.rows, block.columns)
     empty = shared[block.only_pairs(np.isnan(values))]
-    too_few = int(np.count_nonzero(empty < source.min_shared))
+    too_few = int(np.count_nonzero(empty < min_shared))
     return keep(Tile(block, values, shared)), Tally(block.n_pairs, too_few, len(empty) - too_few)
 
 
@@ -57,21 +58,67 @@ class Scan:
     tally: Tally = Tally()  # noqa: RUF009 (a tuple)
 
     def results(self, keep: Callable[[Tile], Kept]) -> Iterator[Kept]:
-        """In the order of the blocks. `keep` runs on the worker."""
-        total = max(1, sum(block.n_pairs for block in self.blocks))
-        work = partial(run_block, self.source, keep)
-        for kept, tally in map_blocks(work, self.blocks, self.threads):
-            self.tally = self.tally.merge(tally)
+        """In the order of the blocks. `keep` runs on the worker.
+
+        For a source with a checkpoint or a crew, it must give a `Tile` or a `PairList`.
+        """
+        total, checkpoint = max(1, sum(b.n_pairs for b in self.blocks)), self.source.checkpoint
+        lookout, done = Lookout(_ADVICE), 0
+        for kept, tally in self._recalled(checkpoint) if checkpoint else ():
+            self.tally, done = self.tally.merge(tally), done + 1
+            yield kept
+        for kept, tally in self._scored(keep, self.blocks[done:]):
+            self.tally, done = self.tally.merge(tally), done + 1
+            if checkpoint:
+                checkpoint.append(self.source.label, [np.array(tally), *_arrays(kept)])
+                if checkpoint.is_due() or done == len(self.blocks):
+                    checkpoint.save({"side": self.source.side})
             self.progress(self.tally.pairs / total)
+            lookout(self.tally.pairs / total)
             yield kept
 
     def visit(self, store: Callable[[Tile], None]) -> None:
         """Give each tile to `store`, which writes to this process's memory from any thread."""
-        for _ in self.results(store):
+        travels = self.source.checkpoint or self.source.crew
+        for _ in map(store, self.tiles()) if travels else self.results(store):
             pass
 
     def tiles(self) -> Iterator[Tile]:
         return self.results(_whole)
+
+    def _scored(
+        self, keep: Callable[[Tile], Kept], blocks: Sequence[Block]
+    ) -> Iterator[tuple[Kept, Tally]]:
+        source = self.source
+        if source.crew:
+            work = partial(_run_on_worker, source.label, source.min_shared, keep)
+            return relay_blocks(source.crew, work, blocks, _bytes_of)
+        here = partial(run_block, source.cells, source.min_shared, keep)
+        return map_blocks(here, blocks, self.threads)
+
+    def _recalled(self, checkpoint: Checkpoint) -> Iterator[tuple[Any, Tally]]:
+        entries = checkpoint.read(self.source.label)
+        for (tally, *arrays), block in zip(entries, self.blocks, strict=False):
+            kept = PairList(*arrays) if len(arrays) == 4 else Tile(block, *arrays)
+            yield kept, Tally(*tally.tolist())
+
+
+def _run_on_worker(
+    label: str,
+    min_shared: int,
+    keep: Callable[[Tile], Kept],
+    prepared: Mapping[str, Cells],
+    block: Block,
+) -> tuple[Kept, Tally]:
+    return run_block(prepared[label], min_shared, keep, block)
+
+
+def _arrays(kept: Any) -> Arrays:
+    return kept[1:] if isinstance(kept, Tile) else kept
+
+
+def _bytes_of(result: tuple[object, Tally]) -> int:
+    return sum(array.nbytes for array in _arrays(result[0]))
 
 
 def _whole(tile: Tile) -> Tile:

@@ -8,6 +8,8 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.scheduling.blocks import spans
+from codep_cli.scheduling.checkpoint import Checkpoint
+from codep_cli.scheduling.crew import Crew
 
 
 class Block(NamedTuple):
@@ -40,6 +42,17 @@ class Block(NamedTuple):
         return np.triu(cells, 1) if self.on_diagonal else cells
 
 
+class Tile(NamedTuple):
+    """A scored block."""
+
+    block: Block
+    values: Floats
+    shared: Ints32
+
+
+Cells = Callable[[slice, slice], tuple[Floats, Ints32]]
+
+
 def _unchanged(values: Floats) -> Floats:
     return values
 
@@ -52,7 +65,7 @@ class PairSource:
     label: str  # what a plot calls the score
     # Given a block's rows and columns: the values (NaN is empty) and the count that each rests on.
     # Any thread may call it, and nothing below the diagonal is read.
-    cells: Callable[[slice, slice], tuple[Floats, Ints32]]
+    cells: Cells
     side: int  # of a block
     block_bytes: int  # the most that one call of `cells` takes
     largest_first: bool = False  # whether a larger value is a closer pair
@@ -61,6 +74,8 @@ class PairSource:
     distance: "Callable[[Floats], Floats] | PairSource" = _unchanged
     min_shared: int = 0  # an empty cell whose count is below this is put down to that
     undefined_when: str = ""  # ends the warning about all other empty cells
+    checkpoint: Checkpoint | None = None
+    crew: Crew | None = None  # whose workers each hold `cells` under the label
 
 
 def upper_blocks(count: int, side: int) -> list[Block]:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints, Ints32
 from codep_cli.messages import warn
-from codep_cli.pairs.scan import Scan, Tile
-from codep_cli.pairs.source import Block
+from codep_cli.pairs.scan import Scan
+from codep_cli.pairs.source import Block, Tile
 from codep_cli.scheduling.blocks import spans
 
 _ROWS_PER_SERIES = 128  # a series holds fewer than 2³² values

@@ -20,6 +20,10 @@ def ignore_progress(share: float) -> None:
     """The `Progress` of a caller who is not watching."""
 
 
+def ignore_step(name: str) -> None:
+    """What such a caller does with the name of the step that begins."""
+
+
 def map_blocks(
     work: Callable[[Block], Result], blocks: Iterable[Block], threads: int
 ) -> Iterator[Result]:

@@ -29,6 +29,16 @@ class Barring:
             masks.append(cosines > widest)
         return np.logical_or.reduce(masks)
 
+    def identity(self) -> list[object]:
+        """The same for equal barrings, however the groups were numbered or the angles rounded."""
+        firsts = directions = None
+        if self.groups is not None:
+            _, first, kind = np.unique(self.groups, return_index=True, return_inverse=True)
+            firsts = first[kind].tolist()
+        if self.directions is not None:
+            directions = np.rint(self.directions * 1e9).astype(np.int64).tolist()
+        return [firsts, directions, float(self.min_distance)]
+
 
 def directions_of(degrees: Floats) -> Floats:
     """Unit vectors from rows of latitude and longitude."""

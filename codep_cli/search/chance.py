@@ -8,17 +8,19 @@ import numpy as np
 
 from codep_cli.arrays import Floats
 from codep_cli.jit import loading_seconds
+from codep_cli.scheduling.long_job import Backing
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.engine import Search, Watch
 from codep_cli.search.problem import Problem
 from codep_cli.search.records import rounded
+from codep_cli.search.remote import Brief
 from codep_cli.search.scores.measure import Barred, prepare_measure
 from codep_cli.series.standardise import average_ranks
 from codep_cli.series.surrogates import Surrogates
 
 
 def surrogate_bests(
-    real: Search, values: Floats, barred: Barred | None, count: int, watch: Watch
+    real: Search, values: Floats, barred: Barred | None, count: int, watch: Watch, backing: Backing
 ) -> Floats:
     """The best score in each of `count` surrogates, or in as many as the time limit allows.
 
@@ -39,17 +41,23 @@ def surrogate_bests(
     surrogates = Surrogates(values, means.seed, means.resources.threads)
 
     def best_in(number: int) -> float | None:
-        measure = prepare_measure(surrogates.draw(number), query, barred, means.resources)
+        drawn = surrogates.draw(number)
+        measure = prepare_measure(drawn, query, barred, means.resources)
         left = watch.time_limit - (time.perf_counter() - loading_seconds() - began)
         problem = Problem(measure, query, real.problem.targets, means)
-        search = Search(problem, Watch(time_limit=left)).run()
+        with backing.crew(Brief.of(problem, drawn, barred)) as crew:
+            search = Search(problem, Watch(time_limit=left, crew=crew)).run()
         if not search.complete or left <= 0:
             return None
         return float(next(search.results.batches(1))["score"].max(initial=-math.inf))
 
-    bests: list[float] = []
+    checkpoint, shelf = backing.checkpoint, f"surrogates of seed {means.seed}"
+    bests = [float(best) for (best,) in checkpoint.read(shelf)][:count] if checkpoint else []
     while len(bests) < count and (best := best_in(len(bests))) is not None:
         bests.append(best)
+        if checkpoint:
+            checkpoint.append(shelf, [np.array(best)])
+            checkpoint.save(checkpoint.state)
         watch.progress(len(bests) / count)
     return np.array(bests)
 

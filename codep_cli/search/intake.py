@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints32
+from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.errors import UsageError
 from codep_cli.jit import loading_seconds
-from codep_cli.scheduling.blocks import Progress, ignore_progress
+from codep_cli.scheduling.blocks import Progress, ignore_progress, ignore_step
+from codep_cli.scheduling.checkpoint import Checkpoint
+from codep_cli.scheduling.crew import Crew
 from codep_cli.search.collectors import BestCollector, FullCollector, sorting_bytes
 from codep_cli.search.problem import Problem
 from codep_cli.search.records import Records, columns_of, record_type
@@ -41,6 +43,9 @@ class Watch:
     time_limit: float = math.inf  # seconds, not counting the loading of kernels
     progress: Progress = ignore_progress
     on_found: Callable[[Records], object] | None = None  # gets each result once, as it is found
+    announce: Callable[[str], None] = ignore_step  # gets the name of what `progress` is a share of
+    checkpoint: Checkpoint | None = None
+    crew: Crew | None = None  # runs the passes, in place of this process's threads
 
 
 class Intake:
@@ -48,6 +53,8 @@ class Intake:
         self.problem, self.watch = problem, watch
         self.tally, self.lock, self.stopping = Tally(), threading.Lock(), False
         self.reported: dict[Shape, Seen] = {}  # collected ahead of the walk that will meet them
+        self.on_collected: Callable[[Ints32, Shape], None] | None = None
+        self.n_collected = 0
         self._began = time.perf_counter() - loading_seconds()
         self._census_due = min(_CENSUS_AT, watch.max_results)
         query, resources = problem.query, problem.means.resources
@@ -82,14 +89,25 @@ class Intake:
             groups, upper = groups.take(order, axis=0), upper[order]
         while len(groups) and upper[:size].max() >= cut():
             results, scores = self.problem.judge.passing(groups[:size], shape, cut())
-            if shape in self.reported:
-                new = self.reported[shape].lacks(results)
-                results, scores = results[new], scores[new]
-            self.collect(results, scores, shape)
+            new = self.are_new(results, shape)
+            self.collect(results[new], scores[new], shape)
             groups, upper, size = groups[size:], upper[size:], 2 * size
 
+    def are_new(self, results: Ints32, shape: Shape) -> Bools | slice:
+        return self.reported[shape].lacks(results) if shape in self.reported else slice(None)
+
     def collect(self, groups: Ints32, scores: Floats, shape: Shape) -> None:
-        """Keep results that the judge has passed."""
+        """Take results that the judge has just passed."""
+        if not len(groups):
+            return
+        with self.lock:
+            self.tally.accepted += len(groups)
+            self.n_collected += len(groups)
+            if self.on_collected:
+                self.on_collected(groups, shape)
+        self.keep(groups, scores, shape)
+
+    def keep(self, groups: Ints32, scores: Floats, shape: Shape) -> None:
         if not len(groups):
             return
         records = np.empty(len(groups), self._empty.dtype)
@@ -97,9 +115,8 @@ class Intake:
         for place, column in enumerate(columns_of(shape, self.problem.query.pattern)):
             records["members"][:, column] = groups[:, place]
         with self.lock:
-            self.tally.accepted += len(records)
             if self.watch.on_found:
-                records["timestamp"] = self._elapsed() * 1e9
+                records["timestamp"] = self.elapsed() * 1e9
             self.results.add(records)
             if isinstance(self.results, FullCollector) and len(self.results) > self._census_due:
                 self._check_count()
@@ -107,8 +124,12 @@ class Intake:
                 self.watch.on_found(records)
 
     def check(self) -> None:
-        if self.stopping or self._elapsed() > self.watch.time_limit:
+        """With a checkpoint, the time limit waits for a moment at which the search can be saved."""
+        if self.stopping or (self.is_late() and not self.watch.checkpoint):
             raise Stopped
+
+    def is_late(self) -> bool:
+        return self.elapsed() > self.watch.time_limit
 
     def _check_count(self) -> None:
         """Give up as soon as the results are past the limit, or clearly will be."""
@@ -126,5 +147,5 @@ class Intake:
             self.stopping = True
             raise OverflowOfResults(max(found, float(np.mean(estimates))))
 
-    def _elapsed(self) -> float:
+    def elapsed(self) -> float:
         return time.perf_counter() - loading_seconds() - self._began

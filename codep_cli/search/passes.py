@@ -1,90 +1,157 @@
-"""One exhaustive pass over one shape: cut into blocks, and run on threads."""
+"""One exhaustive pass over one shape: cut into blocks, and taken in turns."""
 
+import threading
 import time
-from collections import deque
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import groupby
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from codep_cli.arrays import Ints32
 from codep_cli.scheduling.blocks import Progress, run_blocks
 from codep_cli.scheduling.paging import threads_for
+from codep_cli.search.frontier import Block, Frontier, Rest, share_of
 from codep_cli.search.intake import Intake, Stopped
-from codep_cli.search.walks import Cut, Tally, Walk, descend, expand
+from codep_cli.search.problem import Footing
+from codep_cli.search.walks import Cut, Tally, Walk, expand
 
 _ENOUGH_ROOTS = 256  # to share among threads and to report progress
 _GROUPS_PER_BLOCK = 3e8  # at the least; a search rules out that many in about a millisecond
 _SHORT_TURN = 0.004  # seconds; in shorter turns, threads mostly wait for each other's Python
+_LONG_TURN = 0.05  # seconds, after which a thread reports, and shares what it has left
+_SHUFFLED_FROM = 4  # members; passes over fewer are rarely long enough to need an estimate
 
 
-class Block(NamedTuple):
-    """A share of one walk. Blocks are independent, and their results merge in any order."""
-
-    nodes: Ints32
-    frozen: float | None  # None lets it freeze the cut that holds when it starts
-
-
-def plan_blocks(walk: Walk, cut: Cut, intake: Intake) -> list[Block]:
-    """Each block takes nodes from all over the list, so that all cost about the same.
-
-    Too few roots are first expanded, which may already yield some candidates.
-    """
-    nodes, frozen, refreezes = walk.roots, cut(), walk.refreezes
-    n_series, size = intake.problem.measure.n_series, walk.shape.size
-    finest = 64 * (size - 2) ** 2 + n_series // 32
-    wanted = max(1 + (n_series > 256), min(int(n_series**size / _GROUPS_PER_BLOCK), finest))
-    while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1:
-        steps = list(expand(walk, nodes, frozen, intake.tally))
-        for step in steps:
-            intake.offer(step.groups, walk.shape, cut)
-        nodes, refreezes = np.concatenate([step.nodes for step in steps]), False
-    count = min(wanted, len(nodes))
-    return [
-        Block(np.ascontiguousarray(nodes[start::count]), None if refreezes else frozen)
-        for start in range(count)
-    ]
+class Pass(NamedTuple):
+    walk: Walk
+    footing: Footing
+    cut: Cut
+    progress: Progress
 
 
-def run_block(walk: Walk, block: Block, cut: Cut, intake: Intake) -> None:
-    tally, frozen = Tally(), cut() if block.frozen is None else block.frozen
+class Runner(Protocol):
+    """Where the blocks of a search's passes run."""
+
+    def plan(self, current: Pass) -> list[Block]: ...
+
+    def digest(self, current: Pass) -> str:
+        """`Problem.digest`, as it is where the blocks run."""
+
+    def advance(self, current: Pass, frontier: Frontier, pause: Callable[[], bool]) -> None:
+        """Work for a while, at most until `pause`.
+
+        Afterwards each result is either collected or under a block of the frontier, never both.
+        """
+
+
+def first_blocks(walk: Walk, frozen: float, count: int) -> list[Block]:
+    """Shuffled, so that the first part of a long pass is a fair sample of its cost."""
+    roots = walk.roots
+    if walk.shape.size >= _SHUFFLED_FROM:
+        roots = roots[np.random.default_rng(0).permutation(len(roots))]
+    return Block(roots, None if walk.refreezes else frozen, 1.0).dealt(count)
+
+
+def take_turn(
+    walk: Walk, blocks: list[Block], cut: Cut, intake: Intake, is_over: Callable[[], bool]
+) -> Rest:
+    """Walk the blocks depth first, for at least one step."""
+    stack, tally, finished = _merged(blocks)[::-1], Tally(), 0.0
     try:
-        for groups in descend(walk, block.nodes, frozen, cut, tally):
-            intake.offer(groups, walk.shape, cut)
+        while stack:
+            nodes, given, share = stack.pop()
+            frozen = cut() if given is None else given
+            step = walk.step(nodes, frozen, cut(), tally)
+            spent = share * step.taken / len(nodes)
+            if step.taken < len(nodes):
+                stack.append(Block(nodes[step.taken :], given, share - spent))
+            if len(step.nodes):
+                stack.append(Block(step.nodes, frozen, spent))
+            else:
+                finished += spent
+            intake.offer(step.groups, walk.shape, cut)
+            if is_over():
+                break
     finally:
         with intake.lock:
             intake.tally.add(tally)
+    return Rest(stack[::-1], finished)
 
 
-def run_on_threads(
-    walk: Walk, blocks: list[Block], cut: Cut, intake: Intake, progress: Progress
-) -> None:
-    """A thread whose turn was short takes twice the blocks on its next one."""
-    waiting, finished = deque(blocks), 0
-    threads = min(
-        threads_for(intake.problem.measure.pairs, intake.problem.means.resources), len(blocks)
-    )
+def _merged(blocks: list[Block]) -> list[Block]:
+    if len(blocks) == 1:
+        return blocks
+    runs = [list(run) for _, run in groupby(blocks, lambda b: (b.nodes.shape[1], b.frozen))]
+    return [
+        Block(np.concatenate([block.nodes for block in run]), run[0].frozen, share_of(run))
+        for run in runs
+    ]
 
-    def take_turns(_: int) -> None:
-        nonlocal finished
-        wanted, taken = 1, list[Block]()
-        try:
-            while True:
-                with intake.lock:
-                    finished += len(taken)
-                    progress(finished / len(blocks))
-                    count = min(wanted, -(-len(waiting) // threads))
-                    taken = [waiting.popleft() for _ in range(count)]
-                if not taken:
-                    return
-                began = time.perf_counter()
-                nodes = np.concatenate([block.nodes for block in taken])
-                run_block(walk, Block(nodes, taken[0].frozen), cut, intake)
-                wanted *= 1 + (time.perf_counter() - began < _SHORT_TURN)
-        except BaseException as error:
-            intake.stopping = True
-            if not isinstance(error, Stopped):
-                raise
 
-    run_blocks(take_turns, range(threads), threads)
-    if intake.stopping:
-        raise Stopped
+class Threads:
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+
+    def plan(self, current: Pass) -> list[Block]:
+        """Too few roots are first expanded, which may already yield some candidates."""
+        walk, cut, intake = current.walk, current.cut, self._intake
+        nodes, frozen = walk.roots, cut()
+        n_series, size = intake.problem.measure.n_series, walk.shape.size
+        finest = 64 * (size - 2) ** 2 + n_series // 32
+        wanted = max(1 + (n_series > 256), min(int(n_series**size / _GROUPS_PER_BLOCK), finest))
+        while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1:
+            steps = list(expand(walk, nodes, frozen, intake.tally))
+            for step in steps:
+                intake.offer(step.groups, walk.shape, cut)
+            nodes = np.concatenate([step.nodes for step in steps])
+        if nodes is walk.roots:
+            return first_blocks(walk, frozen, wanted)
+        return Block(nodes, frozen, 1.0).dealt(wanted)
+
+    def digest(self, current: Pass) -> str:
+        return self._intake.problem.digest(current.walk, current.footing)
+
+    def advance(self, current: Pass, frontier: Frontier, pause: Callable[[], bool]) -> None:
+        """A thread whose turn was short takes twice as much on its next one."""
+        intake, problem = self._intake, self._intake.problem
+        allowed = threads_for(problem.measure.pairs, problem.means.resources)
+        threads, change = min(allowed, len(frontier.waiting)), threading.Condition()
+        leaving = False
+
+        def turn(taken: list[Block]) -> tuple[Rest, float]:
+            began = time.perf_counter()
+            end = began + _LONG_TURN
+            rest = take_turn(
+                current.walk, taken, current.cut, intake, lambda: time.perf_counter() > end
+            )
+            short = time.perf_counter() - began < _SHORT_TURN
+            return rest, 0 if rest.blocks else (1 + short) * share_of(taken)
+
+        def take_turns(_: int) -> None:
+            nonlocal leaving
+            wanted = 0.0
+            try:
+                while True:
+                    with change:
+                        while frontier and not (leaving or frontier.waiting):
+                            change.wait()
+                        if leaving or not frontier:
+                            return
+                        taken = frontier.take(wanted, threads)
+                    rest, wanted = turn(taken)
+                    with change:
+                        frontier.settle(taken, rest, allowed)
+                        current.progress(frontier.done)
+                        # A pass that proves longer than it looked starts again with more threads.
+                        leaving |= pause() or threads < min(allowed, len(frontier.waiting))
+                        change.notify_all()
+            except BaseException as error:
+                with change:
+                    intake.stopping = leaving = True
+                    change.notify_all()
+                if not isinstance(error, Stopped):
+                    raise
+
+        run_blocks(take_turns, range(threads), threads)
+        if intake.stopping:
+            raise Stopped

@@ -1,10 +1,13 @@
 """A query on one set of series: the measure, the judge, and the walk for each shape."""
 
+import math
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
+from codep_cli.scheduling.checkpoint import fingerprint
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.anchors.scanning import Order
@@ -19,7 +22,7 @@ from codep_cli.search.screen import Screen
 from codep_cli.search.shapes import Shape
 from codep_cli.search.stats import CLUSTERING
 from codep_cli.search.tolerances import SCORE_SLACK
-from codep_cli.search.walks import Walk
+from codep_cli.search.walks import WALK_VERSION, Walk
 
 
 class Means(NamedTuple):
@@ -29,6 +32,14 @@ class Means(NamedTuple):
     stopwatch: Stopwatch
     strategy: str = "auto"
     seed: int = 0
+
+
+class Footing(NamedTuple):
+    """What fixes a pass's walk, so that another process can take blocks of the same one."""
+
+    shape: Shape
+    cut: float  # when the pass began
+    flattening: float  # the reach that its space was flattened for; infinite if none
 
 
 class Problem:
@@ -47,6 +58,7 @@ class Problem:
         self.judge = Judge(measure, query, targets)
         self.screen = Screen(measure, query, measure.singles)
         self._clusters: tuple[Tree, Screen] | None = None
+        self._digests: dict[tuple[str, float], str] = {}
 
     @property
     def n_candidates(self) -> int:
@@ -68,6 +80,26 @@ class Problem:
                 tree, extremes = build_tree(self.measure, self.means.seed, self.means.resources)
             self._clusters = tree, Screen(self.measure, self.query, extremes)
         return ClusterWalk(*self._clusters, shape, self.roots if self.targeted else None)
+
+    def open(self, shape: Shape, cut: float) -> tuple[Walk, Footing]:
+        walk, spaces = self.walk(shape, cut), self.measure.spaces
+        return walk, Footing(
+            shape, cut, spaces.flattening_of(walk.ground[0]) if spaces else math.inf
+        )
+
+    def walk_on(self, footing: Footing) -> Walk:
+        """The walk that `open` gave with this footing, whatever was searched before."""
+        spaces = self.measure.spaces
+        with spaces.pinned(footing.flattening) if spaces else nullcontext():
+            return self.walk(footing.shape, footing.cut)
+
+    def digest(self, walk: Walk, footing: Footing) -> str:
+        """Where two processes' digests agree, each block holds the same groups in both."""
+        key = walk.name, footing.flattening
+        if key not in self._digests:
+            sums = [a.view(np.uint32).reshape(len(a), -1).sum(1, np.uint32) for a in walk.ground]
+            self._digests[key] = fingerprint(WALK_VERSION, walk.name, *sums)
+        return self._digests[key]
 
     def census(self, tau: float, seed: int = 0) -> Census:
         """A weighted sample of the results that score `tau` or more."""

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Ints32
 from codep_cli.search.shapes import Shape
 
 Cut = Callable[[], float]  # the score that a group must reach now; it only ever rises
+Ground = tuple[NDArray[Any], ...]  # the arrays whose bits decide under which node a group lies
+
+# Raise it with any change to what a node stands for, so that no saved node is misread.
+WALK_VERSION = 1
 
 
 @dataclass
@@ -38,6 +44,7 @@ class Walk(Protocol):
     name: str
     shape: Shape
     roots: Ints32
+    ground: Ground
     refreezes: bool  # whether each root may be walked under a frozen cut of its own
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:

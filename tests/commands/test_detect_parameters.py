@@ -53,7 +53,13 @@ def test_a_run_s_own_file_reproduces_it_from_any_folder(codep, fixtures, monkeyp
 def test_every_keyword_that_can_change_the_answer_is_stored():
     stored = {keyword for keyword, _ in (parameters._SHARED | parameters._OWN).values()}
     elsewhere = {"measure", "pattern", "progressive"}
-    assert DetectOptions.__optional_keys__ - stored - elsewhere == {"params", "threads", "memory"}
+    assert DetectOptions.__optional_keys__ - stored - elsewhere == {
+        "params",
+        "threads",
+        "memory",
+        "scheduler",
+        "checkpoint",
+    }
 
 
 def test_format_1_opens(fixtures):

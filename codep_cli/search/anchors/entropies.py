@@ -25,6 +25,7 @@ from codep_cli.search.anchors.scanning import (
     write_extension,
 )
 from codep_cli.search.scores.cells import Binned, Cells, entropy_of, fill_cells, new_cells
+from codep_cli.search.walks import Ground
 
 ENTROPY_ERROR = 3e-4  # more than float32 loses of an entropy, summed over as many as 255 bins
 _WORTH_COUNTING = 6  # fewer candidates than this are cheaper to score one by one
@@ -74,6 +75,7 @@ class EntropyGrower:
 
     def __init__(self, binned: Binned, joint: Joint, size: int) -> None:
         self._binned, self._joint, self._size = binned, joint, size
+        self.ground: Ground = (joint.ranks,)
         self.batch = max(16, 2_000_000_000 // max(binned.codes.size, 100_000))
 
     def extend(self, scan: Scan) -> tuple[int, int]:

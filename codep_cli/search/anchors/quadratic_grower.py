@@ -11,6 +11,7 @@ from codep_cli.search.anchors.scanning import Order, Scan, batch_for, new_marks
 from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
 from codep_cli.search.anchors.spaces import Space, Spaces
 from codep_cli.search.shapes import Shape
+from codep_cli.search.walks import Ground
 
 _SCANS_PER_CELL = 0.2  # flattening costs about this many row scans per value in the input
 _TRIAL_ANCHORS = 32
@@ -25,6 +26,7 @@ class QuadraticGrower:
     def __init__(self, form: Form, reach: Reach, *, sifts: bool) -> None:
         self.form, self._reach, self.batch = form, reach, batch_for(len(form.needs))
         self._floors = floors_of(form) if sifts else None
+        self.ground: Ground = (form.growth.pairs,)
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         frozen = float(self._reach(np.array(scan.frozen)))

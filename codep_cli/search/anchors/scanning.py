@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
+from codep_cli.search.walks import Ground
 
 
 class Order(IntEnum):
@@ -44,6 +45,7 @@ class Grower(Protocol):
     """A measure's fast path for one shape."""
 
     batch: int  # how many prefixes it scans in a few milliseconds
+    ground: Ground
     stays_in_root: bool  # whether a group's first member is the same under any frozen cut
 
     def extend(self, scan: Scan) -> tuple[int, int]:

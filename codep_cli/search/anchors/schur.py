@@ -22,6 +22,7 @@ from codep_cli.search.anchors.scanning import (
     write_extension,
 )
 from codep_cli.search.anchors.spaces import Space, Spaces
+from codep_cli.search.walks import Ground
 
 _STEP = 1e-8  # each smaller subset's test is looser by this, and a scan's by half, for rounding
 _FLATTENED_FROM = 4  # members; fewer are searched in less time than flattening takes
@@ -45,6 +46,7 @@ class SchurGrower:
         if size >= _FLATTENED_FROM and n_roots == len(spaces.vectors):
             self._growth = spaces.flat(_ROOM * (1 - cut))
             self._final = spaces.sharper(self._growth, 1 - cut)
+        self.ground: Ground = (self._growth.pairs,)
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         size, n_series = self._size, len(self._growth.pairs)

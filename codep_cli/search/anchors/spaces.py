@@ -6,7 +6,8 @@ lost, and what remains of the series is so diverse that few pairs pass.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -44,28 +45,55 @@ class Spaces:
         self.plain = self._space(lambda part: part, flattened=False)
         self._factors: Factors | None = None
         self._flat, self._flat_reach = self.plain, math.inf
+        self._pinned: float | None = None
 
     def is_ready(self, reach: float) -> bool:
-        return reach / 2 <= self._flat_reach <= 2 * reach
+        return self._pinned is not None or reach / 2 <= self._flat_reach <= 2 * reach
 
     def flat(self, reach: float) -> Space:
         """The flattened space for this reach, or the plain one if that would not pay or fit."""
+        if self._pinned is not None:
+            if self._pinned == math.inf:
+                return self.plain
+            if self.flattening_of(self._flat.pairs) != self._pinned:
+                self._flatten(self._pinned)
         if self.is_ready(reach):
             return self._flat
         self._flat, self._flat_reach = self.plain, reach
         if self._resources.spare() > 1.5 * square_bytes(len(self.vectors)) + self.vectors.nbytes:
-            factors = self._factors = self._factors or Factors(self._series)
-            kept = _KEPT_VARIANCE * reach * len(self._series)
-            if factors.variances.max() > _WORTHWHILE_SHRINK * kept:
-                self._flat = self._space(lambda part: factors.shrunk(part, kept), flattened=True)
-                for flat, plain in zip(*map(_bands, (self._flat, self.plain)), strict=True):
-                    flat += 0 * plain  # carries over the NaN of barred pairs
+            self._factors = self._factors or Factors(self._series)
+            if self._factors.variances.max() > _WORTHWHILE_SHRINK * self._kept_variance(reach):
+                self._flatten(reach)
         return self._flat
+
+    def flattening_of(self, pairs: Floats32) -> float:
+        """The reach that these products, just handed out, were flattened for; infinite if none."""
+        return self._flat_reach if self._flat.flattened and pairs is self._flat.pairs else math.inf
+
+    @contextmanager
+    def pinned(self, flattening: float) -> Iterator[None]:
+        """Meanwhile `flat` gives the space of this flattening, whatever it costs."""
+        self._pinned = flattening
+        try:
+            yield
+        finally:
+            self._pinned = None
 
     def sharper(self, space: Space, reach: float) -> Space:
         """Where to test a last member: the plain test is exact, unless rounding blurs it."""
         blur = self.plain.error * float(np.median(self.plain.squares))
         return self.plain if reach > _CLEAR_MARGIN * blur else space
+
+    def _kept_variance(self, reach: float) -> float:
+        return _KEPT_VARIANCE * reach * len(self._series)
+
+    def _flatten(self, reach: float) -> None:
+        factors = self._factors = self._factors or Factors(self._series)
+        kept = self._kept_variance(reach)
+        self._flat, self._flat_reach = self.plain, reach  # frees the last one first
+        self._flat = self._space(lambda part: factors.shrunk(part, kept), flattened=True)
+        for flat, plain in zip(*map(_bands, (self._flat, self.plain)), strict=True):
+            flat += 0 * plain  # carries over the NaN of barred pairs
 
     def _space(self, mapped: Callable[[Floats], Floats], *, flattened: bool) -> Space:
         narrow = np.empty(self._series.shape, np.float32)

@@ -29,6 +29,7 @@ from codep_cli.search.anchors.scanning import (
 )
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import UNDERFLOW
+from codep_cli.search.walks import Ground
 
 
 class Weights(NamedTuple):
@@ -43,6 +44,7 @@ class TriangleGrower:
 
     def __init__(self, metric: Metric, shape: Shape, distances: Callable[[Floats], Floats]) -> None:
         self._metric, self._distances = metric, distances
+        self.ground: Ground = (metric.ranks,)
         self._stretch = shape.right if metric.means else 1
         left_over = 0 if metric.means else abs(shape.left - shape.right)
         self._weights = Weights(

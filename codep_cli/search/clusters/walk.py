@@ -9,7 +9,7 @@ from codep_cli.jit import scan_kernel
 from codep_cli.search.clusters.tree import FAN_OUT, Tree
 from codep_cli.search.screen import Screen
 from codep_cli.search.shapes import Shape
-from codep_cli.search.walks import Step, Tally
+from codep_cli.search.walks import Ground, Step, Tally
 
 _BATCH = 8192
 
@@ -22,6 +22,7 @@ class ClusterWalk:
 
     def __init__(self, tree: Tree, screen: Screen, shape: Shape, targets: Ints32 | None) -> None:
         self._tree, self._screen, self.shape = tree, screen, shape
+        self.ground: Ground = tuple(tree)
         self._n_series = screen.measure.n_series
         # The tree holds each signed group twice, once with every sign flipped.
         self._comes_flipped = screen.query.signed and targets is None

@@ -12,6 +12,7 @@ from codep_cli.scheduling.blocks import spans
 from codep_cli.scheduling.paging import square_bytes
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.scanning import Grower, scan_bytes
+from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.shapes import Shape
 
@@ -69,6 +70,11 @@ class Measure(ABC):
     @property
     def n_series(self) -> int:
         return len(self.pairs)
+
+    @property
+    def spaces(self) -> Spaces | None:
+        """Only the measures that are built on inner products have any."""
+        return vars(self).get("_spaces")
 
     @property
     def singles(self) -> Extremes:

@@ -1,0 +1,69 @@
+import pytest
+
+from codep_cli import detect
+from codep_cli.api.detect import Audience, Job
+from codep_cli.scheduling import forecast
+from codep_cli.scheduling.forecast import DAY, Lookout, Pace, duration
+from codep_cli.search import passes
+from codep_cli.search.anchors import walk
+from tests.long_jobs.slow import table
+
+
+def test_the_estimate_forgets_a_slow_start_and_ignores_what_was_resumed():
+    now = 0
+    pace = Pace(lambda: now)
+    assert pace.seconds_left(0.5) is None
+    for now in range(1, 101):
+        left = pace.seconds_left(0.5 + max(0, now - 10) / 1000)
+    assert left == pytest.approx(410)
+    assert pace.seconds_left(0.1) is None
+
+
+@pytest.mark.parametrize(
+    ("total", "later", "said"),
+    [(3 * DAY, 0, "3 days more."), (3600, 99, "60 minutes more, and what"), (3600, 9, None)],
+)
+def test_days_are_foretold_once_within_seconds(caplog, total, later, said):
+    now = 0
+    lookout = Lookout("Advice.", lambda: now)
+    lookout.begin("it", later)
+    for now in range(15):
+        lookout(now / total)
+    assert len(caplog.messages) == bool(said)
+    assert not said or said in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [
+        (0, "about 2 seconds"),
+        (754, "about 13 minutes"),
+        (9000, "about 2.5 hours"),
+        (1e30, "over 1,000 years"),
+    ],
+)
+def test_durations_have_two_figures(seconds, text):
+    assert duration(seconds) == text
+
+
+def test_a_hopeless_search_says_so_without_a_terminal(monkeypatch, caplog):
+    monkeypatch.setattr(forecast, "_WARNING_AFTER", 0)
+    detect(table("noise", 600), pattern="5,5", min_size=10, tau=0.99, time_limit=2)
+    assert "the search of pattern 5,5 (step 1 of 1) needs" in caplog.text
+
+
+def test_the_share_done_follows_the_work_done(monkeypatch):
+    monkeypatch.setattr(passes, "_LONG_TURN", 0)
+    monkeypatch.setattr(walk, "_ROOM", 500)
+    step, scans, seen = walk.AnchorWalk.step, [0], []
+
+    def counted(*arguments):
+        made = step(*arguments)
+        scans[0] += made.taken
+        return made
+
+    monkeypatch.setattr(walk.AnchorWalk, "step", counted)
+    options = {"pattern": "2,2", "min_size": 4, "tau": 0.6, "threads": 1}
+    Job([table("noise", 300)], options).run(Audience(lambda share: seen.append((share, scans[0]))))
+    assert len(seen) > 100
+    assert max(abs(share - done / scans[0]) for share, done in seen) < 0.15
