@@ -48,6 +48,16 @@ class Dates(NamedTuple):
     order: str | None = None  # dmy, mdy or ymd, for cells such as 01/02/03
     rival: Moments | None = None  # with day and month swapped, if that reads every cell too
 
+    def first_doubtful(self) -> int:
+        """The first row that the rival reads otherwise."""
+        return int(np.argmax((self.moments != self.rival) & ~np.isnat(self.moments)))
+
+    def order_is_open(self) -> bool:
+        """Whether the rival would put the rows in another order."""
+        return self.rival is not None and not np.array_equal(
+            self.moments.argsort(stable=True), self.rival.argsort(stable=True)
+        )
+
 
 def parse_dates(text: pl.Series, form: str | None = None, order: str | None = None) -> Dates:
     """Read text by the pattern `form`, or else in any usual spelling.

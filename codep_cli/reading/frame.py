@@ -211,12 +211,8 @@ class Frame:
                 )
                 raise DataError(f"{self.about(column, row)}: {cell!r} is not a date {like}")
         self._require_years(column, dates)
-        if dates.rival is not None:
-            orders = (
-                np.argsort(moments, kind="stable") for moments in (dates.moments, dates.rival)
-            )
-            if not np.array_equal(next(orders), next(orders)):
-                raise DataError(self.day_or_month(column, dates))
+        if dates.order_is_open():
+            raise DataError(self.day_or_month(column, dates))
         return dates if failed.any() else dates._replace(moments=coarsest(dates.moments))
 
     def _require_years(self, column: int, dates: Dates) -> None:
@@ -265,7 +261,7 @@ class Frame:
 
     def day_or_month(self, column: int, dates: Dates) -> str:
         """The message for dates whose order of day and month stays open."""
-        row = int(np.argmax((dates.moments != dates.rival) & ~np.isnat(dates.moments)))
+        row = dates.first_doubtful()
         return f"{self.about(column, row)}: {day_or_month_advice(self.text(column)[row])}"
 
     def _kind(self, cells: pl.Series, kind: type[pl.DataType]) -> Kind:

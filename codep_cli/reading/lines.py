@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -154,31 +155,41 @@ class _Extent(NamedTuple):
         return len(shapes) == 1 and any(a != b for kind, a, b in labels if kind in ("date", "text"))
 
     def _with_last_rows(self, end: int, stray: Bools) -> int:
-        """The end, moved down over lines right below it that are flawed data and not a footer."""
-        if not stray[end:][:1].any() or not self._may_be_row(cells := self._cells(end)):
-            return end
-        kinds = self.header.kinds
-        if "date" not in kinds or cells[kinds.index("date")]:
-            return end + 1
-        # One row of numbers with no date is a total.
-        return end + bool(stray[end + 1 :][:1].any() and self._may_be_row(self._cells(end + 1)))
+        """The end, moved down over lines right below it that are data and not a footer."""
+        rows: list[list[str]] = []
+        while stray[end + len(rows) :][:1].any():
+            if not self._may_be_row(cells := self._cells(end + len(rows))):
+                break
+            rows.append(cells)
+        labels = zip(self.header.kinds, *rows[:1], strict=False)
+        is_total = (  # a lone row of numbers with neither a date nor a name
+            len(rows) == 1
+            and "date" in self.header.kinds
+            and not any(cell for kind, cell in labels if kind in ("date", "text"))
+        )
+        return end + len(rows) - is_total
 
     def _may_be_row(self, cells: list[str]) -> bool:
-        kinds = self.header.kinds
-        if len(cells) != self.header.width or any(map(starts_as_summary, cells[:2])):
+        kinds, names = self.header.kinds, self.header.names
+        if len(cells) != self.header.width or cells[0].endswith(":") or ": " in cells[0]:
             return False
-        if "date" in kinds or (self.header.names and heads_dates(self.header.names[0])):
-            label = cells[kinds.index("date") if "date" in kinds else 0]
-            values = [cell for cell, kind in zip(cells, kinds, strict=False) if kind == "number"]
-            is_date = not label or bool(re.search("[0-9]|###", label) and ": " not in label)
-            return is_date and _holds_number([cell for cell in values if cell != label])
+        if "date" in kinds or (names and heads_dates(names[0])):
+            at = kinds.index("date") if "date" in kinds else 0
+            values = (cell for i, cell in enumerate(cells) if i != at)
+            return (
+                not any(map(starts_as_summary, cells[: at + 1]))
+                and bool(re.search("^$|[0-9]|###", cells[at]) or (at and cells[0]))
+                and _holds_number(values)
+            )
         if kinds[0] == "text":
-            return all(cells)
+            return bool(cells[0]) and any(cells[1:])
         is_spoilt = any(map(SPOILT_NUMBER.fullmatch, cells))
-        return is_spoilt or all(re.fullmatch(r"[^\s:]*\w[^\s:]*", cell) for cell in cells)
+        return not starts_as_summary(cells[0]) and (
+            is_spoilt or all(re.fullmatch(r"[^\s:]*\w[^\s:]*", cell) for cell in cells)
+        )
 
 
-def _holds_number(cells: list[str]) -> bool:
+def _holds_number(cells: Iterable[str]) -> bool:
     return any(re.match(r"[-+$]?\.?[0-9][0-9.,]*$|[0-9]{2}", cell) for cell in cells)
 
 

@@ -49,24 +49,30 @@ def _array_columns(array: Floats) -> list[pl.Series]:
 def _pandas_columns(data: Any) -> Columns:
     """Without pyarrow, which `polars.from_pandas` needs and pandas does not."""
     table = data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data
-    names = [
-        " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
-        for name in table.columns.tolist()
-    ]
     if all(kind == np.float64 for kind in set(table.dtypes)):
         columns = _array_columns(table.to_numpy())
     else:
         columns = [_pandas_column(column) for _, column in table.items()]
+    levels = pandas_index(table)
+    names = [cells.name for cells in levels] + pandas_names(table)
+    return Columns(names, levels + columns, len(levels))
+
+
+def pandas_names(table: Any) -> list[str]:
+    names = table.columns.tolist()
+    return [" ".join(map(str, x)).strip() if isinstance(x, tuple) else str(x) for x in names]
+
+
+def pandas_index(table: Any) -> list[pl.Series]:
+    """Its levels by name; none if it only counts the rows."""
     index = table.index
-    if (
-        index.names == [None]
-        and index.dtype.kind in "iu"
-        and np.array_equal(index, np.arange(len(index)))
-    ):
-        return Columns(names, columns)
-    levels = [_pandas_column(index.get_level_values(i).to_series()) for i in range(index.nlevels)]
-    titles = ["" if name is None else str(name) for name in index.names]
-    return Columns(titles + names, levels + columns, len(levels))
+    is_count = index.names == [None] and index.dtype.kind in "iu"
+    if is_count and np.array_equal(index, np.arange(len(index))):
+        return []
+    return [
+        _pandas_column(index.get_level_values(i).to_series()).alias("" if x is None else str(x))
+        for i, x in enumerate(index.names)
+    ]
 
 
 def _pandas_column(column: Any) -> pl.Series:

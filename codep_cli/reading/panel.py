@@ -13,7 +13,7 @@ from codep_cli.messages import first_few
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.options import FileOptions
-from codep_cli.reading.panel_columns import Appended, require_distinct
+from codep_cli.reading.panel_columns import Appended, comparable_names, require_distinct
 from codep_cli.reading.panel_parts import ASSET_HEADINGS, Keys, PanelPart, named_column, part_of
 from codep_cli.scheduling.blocks import spans
 from codep_cli.scheduling.resources import Resources
@@ -35,7 +35,8 @@ def read_parts(
             source, resources, options, lambda _, name: name.casefold() in as_text, unnamed
         )
         frame.require_distinct_names()
-        alike[tuple(sorted(frame.names) if all(frame.names) else frame.names)].append(frame)
+        headings = comparable_names(frame)
+        alike[tuple(sorted(headings) if all(headings) else headings)].append(frame)
     tables = [Appended(frames) for frames in alike.values()]
     asked = [("--categorical", name) for name in keys.categorical]
     for flag, name in asked + ([("--time", keys.time)] if keys.time else []):

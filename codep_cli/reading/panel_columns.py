@@ -13,6 +13,7 @@ from codep_cli.errors import DataError
 from codep_cli.features.panel import Field
 from codep_cli.messages import first_few
 from codep_cli.reading.cells import Kind, commonest
+from codep_cli.reading.dates import day_or_month_advice, parse_dates
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.levels import coded_levels
 
@@ -26,7 +27,7 @@ class Appended:
 
     def __init__(self, frames: Sequence[Frame]) -> None:
         self.first = first = frames[0]
-        self.frames = [_in_order(frame, first.names) for frame in frames]
+        self.frames = [_in_order(frame, first) for frame in frames]
         self.label = first_few([frame.label for frame in frames], 3)
         self.names = [name or str(column) for column, name in enumerate(first.names)]
         self.kinds: list[Kind] = [
@@ -46,13 +47,23 @@ class Appended:
         """Dates or period numbers, and the error for when the order of day and month matters."""
         if self.kinds[column] == "number":
             return np.concatenate([frame.numbers([column])[0] for frame in self.frames]), None
-        dates = [frame.dates(column) for frame in self.frames]
-        doubts = (
-            frame.day_or_month(column, own)
-            for frame, own in zip(self.frames, dates, strict=True)
-            if own.rival is not None
-        )
-        return np.concatenate([own.moments for own in dates]), next(doubts, None)
+        frames, doubt = self.frames, None
+        if any(frame.columns[column].dtype == pl.String for frame in frames):
+            # Day or month first is settled for all files at once: each may hold just one date.
+            text = self.text(column).unique(maintain_order=True)
+            dates = parse_dates(text, self.first.dialect.date_format)
+            if dates.rival is not None:
+                cell = text[dates.first_doubtful()]
+                row = self.text(column).index_of(cell) or 0
+                doubt = (
+                    f"{self.places()(row)}, {self.first.title(column)}: {day_or_month_advice(cell)}"
+                )
+                if dates.order_is_open():
+                    raise DataError(doubt)
+            frames = [
+                replace(x, dialect=replace(x.dialect, date_order=dates.order)) for x in frames
+            ]
+        return np.concatenate([frame.dates(column).moments for frame in frames]), doubt
 
     def places(self) -> "Places":
         return Places([replace(frame, columns=[]) for frame in self.frames], self.starts)
@@ -135,11 +146,19 @@ def require_distinct(fields: Sequence[tuple[str, Field]]) -> None:
         seen[field.name] = label
 
 
-def _in_order(frame: Frame, names: list[str]) -> Frame:
-    if frame.names == names:
-        return frame
-    columns = dict(zip(frame.names, frame.columns, strict=True))
-    return replace(frame, names=names, columns=[columns[name] for name in names])
+def comparable_names(frame: Frame) -> list[str]:
+    """The headings without their letter case, unless that alone tells some of them apart."""
+    folded = [name.casefold() for name in frame.names]
+    return folded if len(set(folded)) == len(set(frame.names)) else frame.names
+
+
+def _in_order(frame: Frame, first: Frame) -> Frame:
+    own, wanted = comparable_names(frame), comparable_names(first)
+    columns = dict(zip(own, frame.columns, strict=True))
+    ordered = frame.columns if own == wanted else [columns[name] for name in wanted]
+    return (
+        frame if frame.names == first.names else replace(frame, names=first.names, columns=ordered)
+    )
 
 
 def _blanked(frame: Frame, columns: Collection[int]) -> Frame:

@@ -9,10 +9,8 @@ import numpy as np
 
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
-from codep_cli.reading.dialect import Dialect
-from codep_cli.reading.frame import Frame
+from codep_cli.reading.float_table import float_part
 from codep_cli.reading.frames import is_path, open_frame
-from codep_cli.reading.index import Index
 from codep_cli.reading.joining import join, only_one_series, series_names
 from codep_cli.reading.layouts import series_in
 from codep_cli.reading.long_table import SERIES_HEADINGS
@@ -81,7 +79,7 @@ def read_inputs(
 
 
 def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resources) -> Part:
-    if part := _plain_array(source, unnamed, options):
+    if part := float_part(source, unnamed, options):
         return part
     key, in_rows = options.get("series"), options.get("layout") == "rows"
 
@@ -96,17 +94,6 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
     if not part.values.shape[1]:
         raise DataError(next(iter(part.flaws.values()), f"{frame.label}: every value is a gap."))
     return replace(part, frame=replace(frame, columns=[]))
-
-
-def _plain_array(source: Any, label: str, options: ReadOptions) -> Part | None:
-    """An array that needs nothing but one copy. A Polars series for each column would cost more."""
-    if type(source) is not np.ndarray or source.dtype.kind != "f" or source.ndim != 2:
-        return None
-    if options.keys() - {"columns", "exclude"} or not source.size or np.isinf(source).any():
-        return None
-    names = [""] * source.shape[1]
-    frame = Frame(label, names, [], Dialect.of(options), has_header=False, form="memory")
-    return Part(frame, "columns", names, np.array(source.T, np.float64, order="C"), Index())
 
 
 def _omissions(parts: Sequence[Part]) -> tuple[Omission, ...]:

@@ -38,7 +38,7 @@ class Content(NamedTuple):
 def load(path: str, label: str, resources: Resources) -> Content:
     if path.startswith("s3://"):
         return Content(_held(_object_blocks(path), label, resources))
-    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+    with nullcontext(standard_input()) if path == "-" else open(path, "rb") as file:
         if path != "-" and os.path.isfile(path) and os.fstat(file.fileno()).st_size:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             real = os.path.realpath(path)  # of /dev/fd/N, which may be a deleted file
@@ -46,6 +46,12 @@ def load(path: str, label: str, resources: Resources) -> Content:
         else:
             content = Content(_held(_blocks(file), label, resources))
     return _unpacked(content, label, resources)
+
+
+def standard_input() -> Any:
+    if sys.stdin is None:
+        raise DataError("Standard input is closed.")
+    return sys.stdin.buffer
 
 
 def _object_blocks(address: str) -> Iterator[bytes]:

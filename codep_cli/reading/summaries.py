@@ -46,6 +46,8 @@ def summary_rows(label_of: Callable[[int], str], values: Floats, *, by_word: boo
     def is_summary(row: int, of: Floats) -> bool:
         if by_word and row and re.fullmatch(f"(?i:{_ONLY_SUMMARY}):?", label_of(row)):
             return True
+        if len(suspects) == 1 and label_of(row).casefold() in ("min", "max"):
+            return False  # some row has the largest value, and it may be called MAX
         fits = np.isclose(values[row], _statistics(of, label_of(row)), _ROUNDED, 0).any(axis=0)
         return bool(2 * fits.sum() > np.count_nonzero(~np.isnan(values[row])))
 

@@ -48,7 +48,9 @@ def read_text(
     if not any(cell.strip() for row in rows for cell in row):
         raise DataError(f"{label}: there are no rows.")
     header = find_header(rows, dialect.gaps, options.get("header"))
-    if header.doubt is not None:
+    if header.doubt is not None and all(map(keeps_text, range(header.width), header.names or [])):
+        header = header._replace(start=header.doubt)  # words are at home in every column
+    elif header.doubt is not None:
         line = skipped + starts[header.doubt] + 1
         raise DataError(
             f"{label}, line {line}: {head[starts[header.doubt]][:60]!r} has words in place of "

@@ -2,7 +2,6 @@
 
 import io
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
@@ -13,6 +12,7 @@ import numpy as np
 
 from codep_cli.errors import DataError
 from codep_cli.reading.frames import is_path, open_frame
+from codep_cli.reading.sources import standard_input
 from codep_cli.reading.update_cells import Decoder, unrecognised
 from codep_cli.reading.update_file import BLOCK, Bookmark, Lines, seal_of
 from codep_cli.reading.update_lines import Gathered, decoded
@@ -89,7 +89,7 @@ def _piped(path: str) -> Iterator[bytes | None]:
     """A thread does the waiting, so that silence can be noticed."""
     blocks: Queue[bytes | OSError] = Queue(64)
     # Python cannot exit while a thread waits on the buffered standard input.
-    standard = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer) if path == "-" else None
+    standard = getattr(standard_input(), "raw", standard_input()) if path == "-" else None
 
     def listen() -> None:
         try:

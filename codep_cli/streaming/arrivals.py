@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.messages import counted, warn
 
@@ -28,6 +30,10 @@ class Arrivals(NamedTuple):
     def lines(self, part: slice) -> "Arrivals":
         series = self.series if self.wide else self.series[part]
         return Arrivals(self.times[part], series, self.values[part], self.wide)
+
+    def followed_by(self, ticks: "Arrivals") -> "Arrivals":
+        times, series, values = (np.concatenate([self[i], ticks[i]]) for i in range(3))
+        return Arrivals(times, series, values, False)
 
 
 class Losses:

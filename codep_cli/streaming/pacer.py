@@ -14,6 +14,7 @@ from codep_cli.streaming.timeline import Timeline
 from codep_cli.streaming.window import Window
 
 _LONGEST_PAUSE = 20  # times the span of a window of rows; nights and weekends stay well under it
+_MOST_DOUBTED = 100  # ticks
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Pace:
     now: float | None = None  # the latest time taken; None until there is one
     rows: int = 0  # the number of the latest row, while there are no times
     waiting: int = 0  # arrivals since the last epoch
-    doubted: Arrivals | None = None  # one line far ahead of the rest, until another bears it out
+    doubted: Arrivals | None = None  # lines far ahead of the rest, until another bears them out
 
 
 class Pacer:
@@ -61,10 +62,14 @@ class Pacer:
         for line, time in zip(lines.tolist(), arrivals.times[lines].tolist(), strict=True):
             doubted = self.pace.doubted
             if doubted and time > (self.pace.now or 0.0):
+                if self._is_same_clock(doubted, arrivals, line):
+                    self.pace.doubted = doubted.followed_by(arrivals.lines(slice(line, line + 1)))
+                    continue
                 if time >= doubted.times[0] - self._reach():
                     yield from (line for _ in self.trust())
                 else:
-                    self._losses.add("strayTimes", 1, self._about(float(doubted.times[0])))
+                    first = self._about(float(doubted.times[0]))
+                    self._losses.add("strayTimes", len(doubted.times), first)
                     self.pace.doubted = None
             if self.pace.now is not None and time > self.pace.now + self._reach():
                 self.pace.doubted = arrivals.lines(slice(line, line + 1))
@@ -75,14 +80,23 @@ class Pacer:
                 yield line + 1
 
     def trust(self) -> Iterator[None]:
-        """Take the doubted line, if there is one. Yields each time that an epoch is over."""
-        if doubted := self.pace.doubted:
+        """Take the doubted lines, if there are any. Yields each time that an epoch is over."""
+        while doubted := self.pace.doubted:
             time = float(doubted.times[0])
             if self._is_next_epoch(time):
                 yield
-            self.pace.doubted = None
+            self.pace.doubted = doubted.lines(slice(1, None)) if len(doubted.times) > 1 else None
             if self._place(doubted, 0, time):
                 yield
+
+    def _is_same_clock(self, doubted: Arrivals, arrivals: Arrivals, line: int) -> bool:
+        """A series whose clock has jumped cannot bear itself out, unless it is alone for long."""
+        return (
+            not (doubted.wide or arrivals.wide)
+            and len(doubted.times) < _MOST_DOUBTED
+            and arrivals.series[line, 0] == doubted.series[0, 0]
+            and arrivals.times[line] > (self.pace.now or 0.0) + self._reach()
+        )
 
     def _reach(self) -> float:
         """One mistyped year would empty the window, and make all that follows too old."""

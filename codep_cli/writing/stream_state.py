@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.errors import CodepError, DataError
+from codep_cli.errors import CodepError, DataError, UsageError
 from codep_cli.writing.atomic import explained, replacing
 
 FORMAT, VERSION = "codep stream state", 1
@@ -30,6 +30,8 @@ class StateFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
         real = Path(os.path.realpath(path))
+        if os.path.exists(path) and not real.is_file():
+            raise UsageError(f"--state takes a plain file, and {self.path} is none.")
         with explained(self.path):
             self._lock = open(f"{real}.lock", "ab")  # noqa: SIM115
         try:

@@ -30,7 +30,7 @@ def run(options):
     )
     with tempfile.TemporaryDirectory() as folder:
         for shape, size in SHAPES.items():
-            for form in ("csv", "parquet", "european", "footer", "dollars"):
+            for form in ("csv", "parquet", "european", "footer", "dollars", "long"):
                 if re.search(options.only, f"{shape} {form}"):
                     _compare(f"{shape} {form}", _table(*size), form, Path(folder))
 
@@ -47,7 +47,9 @@ def _compare(case, table, form, folder):
     """Polars always reads the clean file: it cannot read the other forms as they are."""
     clean = path = folder / ("table.parquet" if form == "parquet" else "table.csv")
     bare = pl.read_parquet if form == "parquet" else pl.read_csv
-    (table.write_parquet if form == "parquet" else table.write_csv)(clean)
+    saved = table.unpivot(index="date", variable_name="ticker") if form == "long" else table
+    (saved.write_parquet if form == "parquet" else saved.write_csv)(clean)
+    del saved
     if form == "european":
         path = folder / "european.csv"
         forms = {"date_format": "%d.%m.%Y", "datetime_format": "%d.%m.%Y %H:%M"}

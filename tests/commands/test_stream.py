@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -184,6 +185,42 @@ def test_after_a_long_pause_the_window_fills_again(ticks):
     assert replayed(events) == groups_of(stream.results)
     assert stream.results.equals(unbroken.results)
     assert stream.stats["nArrivals"] == len(ticks)
+
+
+def test_one_series_with_a_wrong_clock_cannot_empty_the_window(stream, ticks, expected):
+    lines = ticks.write_csv().splitlines()
+    lines[100:100] = [f"2042-03-04T10:46:0{second},ALFA,3" for second in range(5)]
+    Path("ticks.csv").write_text("\n".join(lines))
+    events, messages = stream("ticks.csv", "--slot", "1m")
+    assert events == expected
+    assert "Left out 5 updates (far ahead" in messages
+
+
+def test_held_ticks_of_one_series_are_all_taken_by_a_later_run(ticks):
+    times = [datetime(2024, 3, 9, 10, 0, second) for second in range(4)]
+    later = pl.DataFrame({"time": times, "name": ["ALFA"] * 3 + ["ECHO"], "value": 50.0})
+    for part, taken in ((later[:3], 0), (later[3:], 4)):
+        with Stream("history.csv", slot="1m", window=30, state="state", **KEYWORDS) as stream:
+            assert sum(epoch.arrivals for epoch in stream.feed(part)) == taken
+
+
+def test_a_lone_comma_between_semicolons_is_a_decimal_mark(stream, ticks):
+    small = ticks.filter(pl.col("value") < 1000)
+    small.write_csv("plain.csv")
+    small.write_csv("commas.csv", separator=";", decimal_comma=True, float_precision=3)
+    assert stream("commas.csv", "--slot", "1m") == stream("plain.csv", "--slot", "1m")
+
+
+def test_the_day_and_month_of_a_history_are_not_guessed(stream, rows, expected):
+    history = pl.read_csv("history.csv", try_parse_dates=True)
+    history.write_csv("history.csv", datetime_format="%m/%d/%Y %I:%M %p")
+    assert "--date-format '%m/%d/%Y %I:%M %p'" in stream("rows.csv", status=1)[1]
+    assert stream("rows.csv", "--date-format", "%m/%d/%Y %I:%M %p") == (expected, "")
+
+
+def test_a_state_is_a_plain_file(stream, expected):
+    os.mkfifo("pipe")
+    assert "--state takes a plain file" in stream("rows.csv", "--state", "pipe", status=2)[1]
 
 
 def test_excluded_series_are_passed_over_in_silence(stream, ticks):

@@ -107,9 +107,9 @@ def test_a_file_gets_each_line_once_wherever_the_crash_was(tmp_path):
 
 
 def test_a_time_far_ahead_waits_for_the_next_run(ticks):
-    for time, arrivals in (("2024-03-11T09:30:00", []), ("2024-03-11T09:30:01", [2])):
+    for second, name, arrivals in ((0, "ALFA", []), (1, "ECHO", [2])):
         with Stream("history.csv", state="state", **KEYWORDS) as stream:
-            epochs = stream.tick(time, "ALFA", 100) + stream.flush()
+            epochs = stream.tick(f"2024-03-11T09:30:0{second}", name, 100) + stream.flush()
         assert [epoch.arrivals for epoch in epochs if epoch.number] == arrivals
 
 

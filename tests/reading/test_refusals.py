@@ -1,6 +1,7 @@
 """Flawed and ambiguous input: one error that names the place, the cause and the flag."""
 
 import gzip
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,6 +104,12 @@ def test_a_missing_file_and_a_folder(read, tmp_path):
         read(tmp_path / "nothing.csv")
     with pytest.raises(DataError, match="Is a directory"):
         read(tmp_path)
+
+
+def test_a_closed_standard_input(read, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(DataError, match="Standard input is closed"):
+        read(Path("-"))
 
 
 def test_a_flaw_in_a_series_that_is_not_used_does_no_harm(read):
