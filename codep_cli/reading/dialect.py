@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from codep_cli.reading.cells import gap_marks, kind_of
+import numpy as np
+
+from codep_cli.reading.cells import PLAIN_NUMBER, decimal_shown, gap_marks, kind_of
 from codep_cli.reading.options import FileOptions
 
 NO_SEPARATOR = "\x1f"  # of a file with one column
@@ -31,6 +33,17 @@ class Dialect:
         return cls(
             gaps, options.get("separator"), decimal, bool(decimal), options.get("date_format")
         )
+
+    def gap_numbers(self) -> set[float]:
+        """The marks of gaps that are numbers, also as a 32-bit float holds them."""
+        marks = {
+            mark.replace(",", ".") if (self.decimal or decimal_shown(mark)) == "," else mark
+            for mark in self.gaps
+        }
+        numbers = [
+            float(x) for x in marks if PLAIN_NUMBER.fullmatch(x) or x in ("inf", "+inf", "-inf")
+        ]
+        return {*numbers, *(float(np.float32(x)) for x in numbers if 1e-37 < abs(x) < 3e38)}
 
 
 def split_line(line: str, separator: str) -> list[str]:

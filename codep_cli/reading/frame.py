@@ -13,7 +13,7 @@ import polars as pl
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError, suggest
-from codep_cli.reading.cells import PLAIN_NUMBER, Kind, commonest, heads_dates, kind_of
+from codep_cli.reading.cells import Kind, commonest, heads_dates, kind_of
 from codep_cli.reading.dates import (
     Dates,
     coarsest,
@@ -164,9 +164,8 @@ class Frame:
                     if row.any():
                         at = int(row.argmax())
                         flaws[i] = f"{self.about(columns[i], at)}: {texts[i][at][:60]!r} {cause}"
-        for mark in self.dialect.gaps:
-            if PLAIN_NUMBER.fullmatch(mark) or mark.lstrip("+-") == "inf":
-                values[values == float(mark)] = np.nan
+        for number in self.dialect.gap_numbers():
+            values[values == number] = np.nan
         infinite = np.isinf(values)
         for i in np.flatnonzero(infinite.any(axis=1)).tolist():
             at = int(infinite[i].argmax())

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from codep_cli.reading.cells import heads_dates
 from codep_cli.reading.dates import Dates
 from codep_cli.reading.frame import Frame
 
-COUNTER_NAMES = ("index", "row", "id", "t", "time", "step", "timestamp", "date")
+TIME_NAMES = ("t", "time", "step", "timestamp", "date")
+COUNTER_NAMES = ("index", "row", "id", *TIME_NAMES)
 _CALENDAR = (
     (("month", "mon", "mo"), "-"),
     (("day", "dy"), "-"),
@@ -105,10 +107,11 @@ def _guess(frame: Frame) -> int | None:
             f"{frame.label} has several columns of dates "
             f"({first_few([frame.names[i] for i in dated])}). Choose one with --index."
         )
+    _require_shared_dates(frame, dated)
     if dated or len(filled) < 2:
         return dated[0] if dated else None
     counters = [i for i in filled if kinds[i] == "number" and is_counter(frame, i)]
-    timed = [i for i in filled if frame.names[i].casefold() in ("t", "time", "step", "date")]
+    timed = [i for i in filled if frame.names[i].casefold() in TIME_NAMES]
     if (
         timed
         and kinds[timed[0]] == "number"
@@ -126,6 +129,18 @@ def _guess(frame: Frame) -> int | None:
     ):
         return filled[0]
     return next(iter(named + counters), None)
+
+
+def _require_shared_dates(frame: Frame, dated: list[int]) -> None:
+    """Some exports give each series its own dates, as in date,gold,date,oil."""
+    for before, column in pairwise(dated):
+        between = "number" in frame.kinds[before:column] and "number" in frame.kinds[column:]
+        if between and not frame.text(column).equals(frame.text(dated[0])):
+            raise DataError(
+                f"{frame.label}: {frame.title(dated[0])} and {frame.title(column)} hold different "
+                "dates, each with series beside it. Save those as separate files, which are "
+                "joined on their dates; or give --index if one column dates every row."
+            )
 
 
 def _dated(frame: Frame, column: int) -> Index:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.frame import Frame
-from codep_cli.reading.index import Index
+from codep_cli.reading.index import TIME_NAMES, Index
 from codep_cli.reading.summaries import ends_in_bare_total, summary_rows
 from codep_cli.series.table import Omission
 
@@ -64,6 +65,9 @@ def in_order(part: Part) -> Part:
     labels, values, frame = part.index.labels, part.values, part.frame
     if labels is None or not len(values):
         return part
+    if _runs_back_in_time(part):
+        labels, values = labels[::-1], np.ascontiguousarray(values[:, ::-1])
+        part = replace(part, values=values, index=part.index._replace(labels=labels))
     filled = ~np.isnan(values[0])
     if not filled.all():
         filled = ~np.isnan(values).all(axis=0)
@@ -95,3 +99,19 @@ def in_order(part: Part) -> Part:
         omissions=omissions,
         empty_rows=int(np.count_nonzero(~filled)),
     )
+
+
+def _runs_back_in_time(part: Part) -> bool:
+    """Whether rows that have no dates, but a count of time or a clock, come newest first."""
+    index = part.index
+    if index.labels is None or index.dates or len(index.columns) != 1:
+        return False
+    labels, (column,) = index.labels, index.columns
+    if labels.dtype == object:
+        cells = pl.Series(labels, dtype=pl.String) if part.frame.kinds[column] == "time" else None
+        if cells is None or not cells.str.contains(r"^[0-9]?[0-9]:[0-9:.]+$").all():
+            return False
+        labels = cells.str.replace("^([0-9]:)", "0$1").to_numpy()
+    elif part.frame.names[column].casefold() not in TIME_NAMES:
+        return False
+    return len(labels) > 2 and labels[0] > labels[-1] and bool((labels[1:] <= labels[:-1]).all())

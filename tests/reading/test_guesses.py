@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 
 from codep_cli.errors import DataError
@@ -166,3 +167,31 @@ def test_the_footer_of_a_large_file(read, footer, lost, end):
     assert (found.values[0, -1], left_out(found)) == (5999.5, list(map(str, lost)))
     with pytest.raises(DataError, match="line 6002, column 'x'"):
         read(content + "2025-01-01 00:00,oops,1\n" + footer)
+
+
+def test_series_with_dates_of_their_own_are_not_paired_by_line(read):
+    content = "d1,a,d2,b\n2020-01-01,1,2020-01-02,1\n2020-01-02,2,2020-01-03,3\n"
+    with pytest.raises(DataError, match="'d1' and column 'd2' hold different dates"):
+        read(content)
+    assert read(content, index="d1").names == ("a", "b")
+    assert read("d1,a,d2,b\n2020-01-01,1,2020-01-01,1\n").names == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("time,a\n0.3,1\n0.2,2\n0.1,4\n", [4, 2, 1]),
+        ("at,a\n10:01,1\n10:00,2\n9:59,4\n", [4, 2, 1]),
+        ("at,a\n23:58,1\n23:59,2\n00:00,4\n", [1, 2, 4]),
+        ("id,a\n3,1\n2,2\n1,4\n", [1, 2, 4]),
+    ],
+)
+def test_times_that_run_backwards_are_turned_round(read, content, values):
+    assert read(content).values.tolist() == [values]
+
+
+def test_a_number_that_marks_gaps_is_found_in_any_spelling(read):
+    commas = read("a;b\n1,5;1\n-99,9;2\n-99,90;3\n", na="-99,9")
+    narrow = read(pl.DataFrame({"a": [1.5, -99.9, -99.9], "b": 1}).cast(pl.Float32), na=-99.9)
+    for found in (commas, narrow):
+        np.testing.assert_array_equal(found.values[0], [1.5, np.nan, np.nan])
