@@ -7,13 +7,16 @@ import shutil
 import threading
 import time
 import weakref
-from typing import IO
+from collections.abc import Iterator
+from typing import IO, Any
 
 import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats32
 from codep_cli.messages import note
+from codep_cli.scheduling.blocks import spans
 from codep_cli.scheduling.resources import Resources, format_size
 from codep_cli.scheduling.scratch import disk_folder, holding, scratch_file
 
@@ -21,6 +24,8 @@ CAN_PAGE = hasattr(mmap, "MADV_DONTNEED")
 LEAST_ROOM = 250_000_000  # bytes for resident pages; a thread can touch half that in one step
 _RESIDENT_SHARE = 1 / 6  # of the spare memory; the rest is for results, and for a late look
 _LOOK_EVERY = 0.001  # seconds
+_BAND_BYTES = 32_000_000
+_FETCH_BYTES = 1 << 17  # Linux may ignore what one request has beyond this
 
 
 class _Pages(mmap.mmap):
@@ -76,6 +81,35 @@ def store(square: Floats32, top: int, left: int, part: Floats32) -> None:
             while rest:
                 written = os.pwrite(square.base.file.fileno(), rest, place)
                 rest, place = rest[written:], place + written
+
+
+def fetch_rows(square: Floats32, rows: NDArray[Any]) -> None:
+    """Ask for these rows of a paged square together, or the disk would be read a page at a time."""
+    if is_paged(square):
+        for row in np.unique(rows).tolist():
+            _fetch(square, row * len(square), len(square))
+
+
+def fetch_diagonal(square: Floats32) -> None:
+    for row in range(len(square) * is_paged(square)):
+        _fetch(square, row * (len(square) + 1), 1)
+
+
+def bands(square: Floats32) -> Iterator[slice]:
+    """All the rows in order: at once, or if paged in bands, each fetched ahead of its use."""
+    runs = spans(len(square), _BAND_BYTES // square[0].nbytes if is_paged(square) else len(square))
+    rows = np.arange(len(square))
+    fetch_rows(square, rows[runs[0]])
+    for run, following in zip(runs, [*runs[1:], slice(0)], strict=True):
+        fetch_rows(square, rows[following])
+        yield run
+
+
+def _fetch(square: Floats32, first: int, count: int) -> None:
+    assert isinstance(square.base, _Pages)
+    start, stop = 4 * first // mmap.PAGESIZE * mmap.PAGESIZE, 4 * (first + count)
+    for place in range(start, stop, _FETCH_BYTES):
+        square.base.madvise(mmap.MADV_WILLNEED, place, min(_FETCH_BYTES, stop - place))
 
 
 def _trim(reference: "weakref.ref[_Pages]", allowance: float) -> None:

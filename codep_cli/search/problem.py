@@ -2,12 +2,14 @@
 
 import math
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.scheduling.checkpoint import fingerprint
+from codep_cli.scheduling.paging import bands
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.anchors.scanning import Order
@@ -97,8 +99,7 @@ class Problem:
         """Where two processes' digests agree, each block holds the same groups in both."""
         key = walk.name, footing.flattening
         if key not in self._digests:
-            sums = [a.view(np.uint32).reshape(len(a), -1).sum(1, np.uint32) for a in walk.ground]
-            self._digests[key] = fingerprint(WALK_VERSION, walk.name, *sums)
+            self._digests[key] = fingerprint(WALK_VERSION, walk.name, *map(_sums, walk.ground))
         return self._digests[key]
 
     def census(self, tau: float, seed: int = 0) -> Census:
@@ -110,3 +111,9 @@ class Problem:
 
         walks = [self.walk(shape, cut) for shape in self.shapes]
         return take_census(walks, cut, result_scores, seed)
+
+
+def _sums(array: NDArray[Any]) -> NDArray[np.uint32]:
+    """Of each row's bits, which takes a fraction of the time that hashing them would."""
+    bits = array.view(np.uint32).reshape(len(array), -1)
+    return np.concatenate([bits[band].sum(1, np.uint32) for band in bands(array)])

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
+from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.scores.measure import Measure
 from codep_cli.search.shapes import Shape
 
@@ -15,6 +16,7 @@ _FIRST_RANK = 16
 def seed_groups(measure: Measure, shape: Shape, roots: Ints32) -> tuple[Ints32, float]:
     """Some of the roots, each with its nearest series; and the share of the roots that it took."""
     sampled = roots[:: math.ceil(len(roots) / _SEEDS)]
+    fetch_rows(measure.pairs, sampled)
     nearness = np.fmax(measure.affinity(sampled), -np.inf)
     tries = min(_SEEDS // len(sampled), measure.n_series)
     seconds = np.argsort(-nearness)[:, :tries] if tries > 1 else nearness.argmax(axis=1)
@@ -22,6 +24,7 @@ def seed_groups(measure: Measure, shape: Shape, roots: Ints32) -> tuple[Ints32, 
     nearness = nearness.repeat(tries, axis=0)
     possible = nearness[np.arange(len(nearness)), members[-1]] > -np.inf
     while len(members) < shape.size:
+        fetch_rows(measure.pairs, members[-1])
         nearness += measure.affinity(members[-1].astype(np.int32))
         np.fmax(nearness, -np.inf, out=nearness)
         members.append(nearness.argmax(axis=1))

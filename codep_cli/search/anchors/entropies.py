@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.scheduling.paging import new_square, threads_for
+from codep_cli.scheduling.paging import fetch_rows, new_square, threads_for
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.counting import LANES, sum_c_log_c
 from codep_cli.search.anchors.scanning import (
@@ -79,6 +79,7 @@ class EntropyGrower:
         self.batch = max(16, 2_000_000_000 // max(binned.codes.size, 100_000))
 
     def extend(self, scan: Scan) -> tuple[int, int]:
+        fetch_rows(self._joint.pairs, scan.prefixes)
         counter, largest = _new_counter(self._binned, self._joint), np.empty_like(self._joint.own)
         return _extend(self._binned, self._joint, self._size, scan, counter, largest)
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.paging import bands
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -57,21 +58,29 @@ class Terms(NamedTuple):
     trim: float
 
 
-@scan_kernel
-def least_needs(space: Space, n_right: int, needs: Floats32) -> None:
+def least_needs(space: Space, n_right: int) -> Floats32:
     """For each series, the pull below which no pair that it leads has a weight ≤ 0."""
-    pairs, squares = space.pairs, space.squares
-    share = np.float32(1 / (n_right - 1))
-    for d in range(len(needs)):
-        needs[d] = np.inf
-    # The matrix is symmetric, and minima down its columns vectorise where those along rows do not.
-    for b in range(len(needs)):
-        own = squares[b] * share
-        for d in range(len(needs)):
-            weight = pairs[b, d] + pairs[b, d] + own
-            needs[d] = weight if weight < needs[d] else needs[d]
-    for d in range(len(needs)):
-        needs[d] = (needs[d] + squares[d] * share) * (n_right - 1) / (2 * n_right)
+    shares = space.squares * np.float32(1 / (n_right - 1))
+    least = column_minima(space.pairs, shares / np.float32(2), np.full_like(shares, -1))
+    return (2 * least + shares) * np.float32((n_right - 1) / (2 * n_right))
+
+
+def column_minima(pairs: Floats32, down: Floats32, across: Floats32) -> Floats32:
+    """For each d, the least pairs[b, d] − down[b]·across[d]."""
+    least = np.full(len(pairs), np.inf, np.float32)
+    for band in bands(pairs):
+        _lower_to(pairs[band], down[band], across, least)
+    return least
+
+
+@scan_kernel
+def _lower_to(rows: Floats32, down: Floats32, across: Floats32, least: Floats32) -> None:
+    """The matrix is symmetric, and minima down columns vectorise where those along rows do not."""
+    for b in range(len(rows)):
+        own = down[b]
+        for d in range(len(least)):
+            rest = rows[b, d] - own * across[d]
+            least[d] = rest if rest < least[d] else least[d]
 
 
 @scan_kernel

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from codep_cli.arrays import Floats
+from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.quadratic import Form, Geometry, extend, least_needs
 from codep_cli.search.anchors.scanning import Order, Scan, batch_for, new_marks
 from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
@@ -39,6 +40,8 @@ class QuadraticGrower:
 
     def _scan(self, scan: Scan) -> tuple[int, int]:
         size = self.form.n_left + self.form.n_right
+        last = scan.prefixes.shape[1] + 1 == size
+        fetch_rows((self.form.final if last else self.form.growth).pairs, scan.prefixes)
         sums = np.zeros((size, len(self.form.needs)), np.float32)
         return extend(self.form, scan, sums, np.empty(size, np.int32), np.empty(size))
 
@@ -51,9 +54,7 @@ def quadratic_grower(
     sifts = leads and shape.right == 2 and len(spaces.vectors) >= _SIFTED_FROM
 
     def grower(space: Space) -> QuadraticGrower:
-        needs = np.empty(len(space.pairs), np.float32)
-        if leads:
-            least_needs(space, shape.right, needs)
+        needs = least_needs(space, shape.right) if leads else np.empty_like(space.squares)
         final = spaces.sharper(space, reach) if space.flattened else space
         form = Form(
             int(geometry), *shape, space, final, needs, float(space.squares.max()), spaces.vectors

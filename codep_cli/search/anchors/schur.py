@@ -12,6 +12,7 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -50,6 +51,8 @@ class SchurGrower:
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         size, n_series = self._size, len(self._growth.pairs)
+        last = scan.prefixes.shape[1] + 1 == size
+        fetch_rows((self._final if last else self._growth).pairs, scan.prefixes)
         factor, rows = np.empty((size, size)), np.empty((size, n_series))
         return _extend(
             self._growth, self._final, size, scan, factor, rows, np.empty((2, size), np.int32)

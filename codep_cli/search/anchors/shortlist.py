@@ -11,7 +11,14 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
-from codep_cli.search.anchors.quadratic import Form, form_terms, square_and_length, sum_rows
+from codep_cli.scheduling.paging import fetch_rows
+from codep_cli.search.anchors.quadratic import (
+    Form,
+    column_minima,
+    form_terms,
+    square_and_length,
+    sum_rows,
+)
 from codep_cli.search.anchors.scanning import Marks, first_change, list_marked, new_marks
 from codep_cli.search.tolerances import SCAN_ROUNDING
 
@@ -36,16 +43,15 @@ class Shortlist(NamedTuple):
 
 
 def floors_of(form: Form) -> Floors:
-    floors = Floors(*np.zeros((2, len(form.needs)), np.float32))
+    loadings = np.zeros(len(form.needs), np.float32)
     if not form.growth.flattened:
         sample = form.vectors[:: len(form.vectors) // _SAMPLE + 1]
         direction = sample[0]
         for _ in range(6):
             direction = sample @ direction @ sample
             direction /= np.linalg.norm(direction) or 1
-        floors.loadings[:] = form.vectors @ direction
-    _fill_lowest(form.growth.pairs, *floors)
-    return floors
+        loadings[:] = form.vectors @ direction
+    return Floors(loadings, column_minima(form.growth.pairs, loadings, loadings))
 
 
 def may_have_partners(form: Form, floors: Floors, prefixes: Ints32, reaches: Floats) -> Bools:
@@ -53,19 +59,9 @@ def may_have_partners(form: Form, floors: Floors, prefixes: Ints32, reaches: Flo
     count = len(form.needs)
     listed = Shortlist(np.empty(count, np.int32), *np.empty((4, count), np.float32))
     sums, found = np.zeros((form.n_left + 1, count), np.float32), np.zeros(len(prefixes), bool)
+    fetch_rows(form.growth.pairs, prefixes[:, : form.n_left])
     _sift(form, floors, prefixes, reaches, sums, listed, new_marks(count), found)
     return found
-
-
-@scan_kernel
-def _fill_lowest(pairs: Floats32, loadings: Floats32, lowest: Floats32) -> None:
-    for d in range(len(lowest)):
-        lowest[d] = np.inf
-    for b in range(len(lowest)):
-        own = loadings[b]
-        for d in range(len(lowest)):
-            rest = pairs[b, d] - own * loadings[d]
-            lowest[d] = rest if rest < lowest[d] else lowest[d]
 
 
 @scan_kernel(fastmath={"contract"})

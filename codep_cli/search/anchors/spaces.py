@@ -13,8 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32
-from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.scheduling.paging import is_paged, new_square, square_bytes, store
+from codep_cli.scheduling.blocks import run_blocks, spans
+from codep_cli.scheduling.paging import (
+    fetch_diagonal,
+    fetch_rows,
+    is_paged,
+    new_square,
+    square_bytes,
+    store,
+)
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.scanning import scan_bytes
 from codep_cli.search.signs import mirrored_products, with_mirrors
@@ -22,6 +29,7 @@ from codep_cli.search.tolerances import SCAN_ROUNDING
 from codep_cli.series.gram import fill_gram, gram_error, gram_panels
 from codep_cli.series.standardise import series_blocks
 
+_CELLS_AT_ONCE = 1 << 17
 _FACTORS = 48
 _SAMPLE = 256  # series from which the factors are estimated
 _KEPT_VARIANCE = 0.6  # of each shrunk factor, per series, as a share of the reach
@@ -92,8 +100,11 @@ class Spaces:
         kept = self._kept_variance(reach)
         self._flat, self._flat_reach = self.plain, reach  # frees the last one first
         self._flat = self._space(lambda part: factors.shrunk(part, kept), flattened=True)
-        for flat, plain in zip(*map(_bands, (self._flat, self.plain)), strict=True):
-            flat += 0 * plain  # carries over the NaN of barred pairs
+        flat, plain = self._flat.pairs, self.plain.pairs
+        for band in spans(len(flat), max(1, _CELLS_AT_ONCE // len(flat))):
+            for pairs in (flat, plain):
+                fetch_rows(pairs, np.arange(band.start, band.stop))
+            flat[band] += 0 * plain[band]  # carries over the NaN of barred pairs
 
     def _space(self, mapped: Callable[[Floats], Floats], *, flattened: bool) -> Space:
         narrow = np.empty(self._series.shape, np.float32)
@@ -103,6 +114,7 @@ class Spaces:
 
         run_blocks(fill, series_blocks(self._series), self._resources.threads)
         pairs = self._products(narrow)
+        fetch_diagonal(pairs)
         error = gram_error(self.vectors.shape[1], np.float32) + SCAN_ROUNDING
         return Space(pairs, pairs.diagonal().copy(), error, flattened)
 
@@ -124,10 +136,6 @@ class Spaces:
             else:
                 pairs[top : top + len(part), left : left + part.shape[1]] = part
         return pairs
-
-
-def _bands(space: Space) -> list[Floats32]:
-    return np.array_split(space.pairs, max(1, space.pairs.size >> 17))
 
 
 class Factors:

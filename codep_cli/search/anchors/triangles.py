@@ -18,6 +18,7 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
+from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.city_blocks import ROWS_AT_ONCE, Metric
 from codep_cli.search.anchors.scanning import (
     Marks,
@@ -53,6 +54,8 @@ class TriangleGrower:
         self.batch = batch_for(len(metric.pairs)) // 4
 
     def extend(self, scan: Scan) -> tuple[int, int]:
+        for square in (self._metric.pairs, self._metric.shadows):
+            fetch_rows(square, scan.prefixes)
         point = np.empty(self._metric.series.shape[1], np.float32)
         scratch = np.empty((2, len(self._metric.pairs)), np.float32)
         scan = scan._replace(cuts=self._distances(scan.cuts) * self._stretch + UNDERFLOW)

@@ -9,7 +9,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Floats32, Ints32
 from codep_cli.scheduling.blocks import spans
-from codep_cli.scheduling.paging import square_bytes
+from codep_cli.scheduling.paging import fetch_rows, square_bytes
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.scanning import Grower, scan_bytes
 from codep_cli.search.anchors.spaces import Spaces
@@ -98,6 +98,7 @@ def prepare_measure(
     by_series[np.arange(n_series), np.arange(n_series)] = np.nan
     if barred:
         for part in spans(n_series, 256):
+            fetch_rows(measure.pairs, np.arange(copies * part.start, copies * part.stop))
             np.copyto(by_series[part], np.nan, where=barred(part)[:, :, None, None])
     return measure
 
