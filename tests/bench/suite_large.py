@@ -22,7 +22,7 @@ from tests.bench.suite_detect import time_detect
 from tests.bench.timing import CODEP, print_header, print_row, time_command
 
 SIZES = (2_000, 20_000, 50_000)
-LONG = {"pattern": "3,3", "n_vectors": 620}
+LONG = {"pattern": "3,3", "n_vectors": 680}
 WAYS = {
     "two threads": {"threads": 2},
     "one thread": {"threads": 1},
