@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.scheduling.paging import fetch_rows, new_square, threads_for
+from codep_cli.scheduling.paging import fetch_rows, is_paged, new_square, threads_for
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.counting import LANES, sum_c_log_c
 from codep_cli.search.anchors.scanning import (
@@ -63,7 +63,9 @@ def joint_entropies(binned: Binned, resources: Resources) -> Joint:
     own = binned.entropies.astype(np.float32)
     joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, tiles)
     run_blocks(
-        lambda start: _fill_pairs(binned, joint, start, _new_counter(binned, joint)),
+        lambda start: _fill_pairs(
+            binned, joint, start, not is_paged(pairs), _new_counter(binned, joint)
+        ),
         range(0, n_series, LANES // 4),
         threads_for(pairs, resources),
     )
@@ -92,16 +94,20 @@ def _new_counter(binned: Binned, joint: Joint) -> Counter:
 
 
 @scan_kernel
-def _fill_pairs(binned: Binned, joint: Joint, start: int, counter: Counter) -> None:
+def _fill_pairs(binned: Binned, joint: Joint, start: int, mirror: bool, counter: Counter) -> None:
+    """In a file, counting each pair twice is far quicker than writing down a column."""
     n_series, n_rows = binned.codes.shape
     for rank in range(start, min(start + LANES // 4, n_series)):
         a = joint.ranked[rank]
         n_cells = _group_rows(binned, joint.ranked[rank : rank + 1], counter)[1]
-        for tile in range(rank // LANES, len(joint.tiles)):
+        first = rank if mirror else 0
+        for tile in range(first // LANES, len(joint.tiles)):
             _count(binned, joint.tiles[tile], n_cells, counter.allowed[:LANES], counter)
-            for other in range(max(rank, tile * LANES), min(n_series, (tile + 1) * LANES)):
+            for other in range(max(first, tile * LANES), min(n_series, (tile + 1) * LANES)):
                 b, added = joint.ranked[other], counter.spent[other % LANES] / n_rows
-                joint.pairs[a, b] = joint.pairs[b, a] = binned.entropies[a] + added
+                joint.pairs[a, b] = binned.entropies[a] + added
+                if mirror:
+                    joint.pairs[b, a] = joint.pairs[a, b]
 
 
 @scan_kernel
