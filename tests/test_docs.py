@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import reference
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -40,3 +42,18 @@ def test_examples_run(page, codep, fixtures):
 def test_ci_runs_the_readme_s_test_command():
     (command,) = re.findall(r"^python3 .*pytest.*$", PAGES[0].read_text(), re.M)
     assert command in (ROOT / ".ci" / "run").read_text()
+
+
+def test_the_reference_matches_the_help():
+    assert reference.PAGE.read_text() == reference.reference(), "run python -m tests.reference"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]+)(?:#([^)]+))?\)", page.read_text()):
+        target = page.parent / name
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, f"{name}#{anchor}"

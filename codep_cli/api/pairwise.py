@@ -23,7 +23,8 @@ from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.table import SeriesTable
 from codep_cli.writing.atomic import check_targets
-from codep_cli.writing.heat_map import DRAWING_BYTES, check_plot
+from codep_cli.writing.figures import check_plot
+from codep_cli.writing.heat_map import DRAWING_BYTES
 from codep_cli.writing.pair_plot import save_pair_plot
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from codep_cli.arrays import Ints32
 from codep_cli.errors import DataError, UsageError, choose
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.reading.selection import _matches as matches
+from codep_cli.reading.selection import matches
 from codep_cli.reading.series_notes import read_groups, read_places
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.barring import Barring, directions_of

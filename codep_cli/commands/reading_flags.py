@@ -30,7 +30,7 @@ class FileFlags:
             "--header/--no-header",
             show_default=False,
             rich_help_panel="Reading",
-            help="Whether the first line holds names.",
+            help="Whether the first line holds names (and a doubtful second one units).",
         ),
     ] = None
     na: Annotated[list[str] | None, _flag("VALUE", "Another mark of a gap. Repeatable.")] = None

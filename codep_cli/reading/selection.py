@@ -10,15 +10,15 @@ def select(
     names: Sequence[str], columns: str | Sequence[str] | None, exclude: str | Sequence[str] | None
 ) -> list[int]:
     """The positions of the wanted names, in the order asked for."""
-    wanted = _matches("--columns", columns, names) if columns else range(len(names))
-    unwanted = set(_matches("--exclude", exclude or [], names))
+    wanted = matches("--columns", columns, names) if columns else range(len(names))
+    unwanted = set(matches("--exclude", exclude or [], names))
     kept = [position for position in dict.fromkeys(wanted) if position not in unwanted]
     if names and not kept:
         raise UsageError("--exclude leaves no series.")
     return kept
 
 
-def _matches(flag: str, entries: str | Sequence[str], names: Sequence[str]) -> list[int]:
+def matches(flag: str, entries: str | Sequence[str], names: Sequence[str]) -> list[int]:
     """An exact name wins over its reading as a list or a glob: `a,b` and `x[1]` can be names."""
     position = {name: i for i, name in enumerate(names)}
     found = []

@@ -10,7 +10,7 @@ import psutil
 
 from codep_cli.errors import CodepError, UsageError, require_at_least
 
-MOST_THREADS = 1024
+_FEWEST_ALLOWED = 16  # threads beyond the cores only take memory, so few more are allowed
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?", re.IGNORECASE)
 
 
@@ -27,7 +27,7 @@ class Resources:
             memory = (_memory_limit() + _memory_in_use()) // 2
         elif isinstance(memory, str):
             memory = parse_size(memory)
-        return cls(min(threads or _core_limit(), MOST_THREADS), memory)
+        return cls(min(threads or _core_limit(), max(os.cpu_count() or 1, _FEWEST_ALLOWED)), memory)
 
     def spare(self) -> int:
         """The bytes that the process may still take."""

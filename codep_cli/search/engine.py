@@ -73,7 +73,8 @@ class Search:
         scores = problem.measure.score(seeds, shape)
         seeds = seeds[np.argsort(-scores)]
         intake.offer(seeds, shape, intake.cut(shape))
-        floors = falling_floors(scores, (problem.query.top_k or 0) * share)
+        rank = (problem.query.top_k or 0) * share
+        floors = falling_floors(scores, rank) if problem.measure.floors_pay else [-math.inf]
         for number, floor in enumerate(floor for floor in floors if floor < tried):
             climb(intake, best, shape, seeds[:_CLIMBING_SEEDS], intake.cut(shape, floor))
             self._pass(shape, floor, again=bool(number or resumed))

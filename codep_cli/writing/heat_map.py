@@ -1,72 +1,39 @@
 """`--plot`: a square of scores in the order of its tree, with the tree above it."""
 
 import os
-import warnings
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints
-from codep_cli.errors import UsageError
 from codep_cli.pairs.source import PairSource
 from codep_cli.pairs.square import Square
 from codep_cli.pairs.tree import Tree
-from codep_cli.writing.atomic import replacing
+from codep_cli.writing.figures import DOTS_PER_INCH, drawing, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Without dates or random names, the same input gives the same bytes.
-_METADATA: dict[str, dict[str, Any]] = {
-    "png": {},
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}
-_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "codep"}
-_DOTS_PER_INCH = 150
 _MOST_DOTS = 2000  # along a side; beyond it, neighbouring cells are averaged
 _MOST_LABELS = 130
 _MOST_WITH_NUMBERS = 16
-_LONGEST_LABEL = 28
 _OFF_THE_SCALE = 0.005  # the share of cells at each end that may saturate, or a few would set it
 
 DRAWING_BYTES = 350_000_000
 
 
-def check_plot(target: str | os.PathLike[str]) -> None:
-    """Refuse, before any work, a plot that cannot be drawn."""
-    if _format(target) not in _METADATA:
-        raise UsageError(f"--plot takes a .png, .svg or .pdf file; not {os.fspath(target)!r}.")
-    if not find_spec("matplotlib"):
-        raise UsageError("--plot needs Matplotlib. Install codep with its `plot` extra.")
-
-
 def save_heat_map(
     square: Square, tree: Tree, source: PairSource, target: str | os.PathLike[str]
 ) -> None:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
     count = len(tree.order)
     inches = float(
-        np.clip(3.5 + 0.11 * count, 4.5 + 0.15 * min(count, 16), _MOST_DOTS / _DOTS_PER_INCH)
+        np.clip(3.5 + 0.11 * count, 4.5 + 0.15 * min(count, 16), _MOST_DOTS / DOTS_PER_INCH)
     )
-    with rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((inches, inches), _DOTS_PER_INCH)
+    with drawing(target, (inches, inches), cropped=True) as figure:
         cells = figure.add_axes((0, 0, 1, 1))
         _draw_cells(cells, square, tree.order, source)
         _draw_names(cells, [square.names[item] for item in tree.order], inches)
         _draw_tree(figure.add_axes((0, 1.005, 1, 0.14), sharex=cells), tree)
-        with replacing(Path(target)) as file:
-            form = _format(target)
-            figure.savefig(file, format=form, bbox_inches="tight", metadata=_METADATA[form])
-
-
-def _format(target: str | os.PathLike[str]) -> str:
-    return Path(target).suffix.lower().removeprefix(".")
 
 
 def _draw_cells(axes: "Axes", square: Square, order: Ints, source: PairSource) -> None:
@@ -126,7 +93,7 @@ def _draw_names(axes: "Axes", names: list[str], inches: float) -> None:
     """Every name if they fit, or else names at even steps."""
     step = -(-len(names) // _MOST_LABELS)
     places = range(step // 2, len(names), step)
-    labels = [_shortened(names[place]) for place in places]
+    labels = [shortened(names[place]) for place in places]
     size = min(10, 0.85 * 72 * inches / len(labels))
     axes.set_xticks(places, labels, size=size, rotation=90)
     axes.set_yticks(places, labels, size=size)
@@ -134,12 +101,6 @@ def _draw_names(axes: "Axes", names: list[str], inches: float) -> None:
     axes.spines[:].set_visible(False)
     if step > 1:
         axes.set_xlabel(f"{len(names):,} in all; one in {step} is named")
-
-
-def _shortened(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    half = _LONGEST_LABEL // 2
-    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _draw_tree(axes: "Axes", tree: Tree) -> None:

@@ -1,15 +1,13 @@
 """`pairwise --plot`: two series over time, and one against the other."""
 
 import os
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from codep_cli.series.table import SeriesTable
-from codep_cli.writing.atomic import replacing
-from codep_cli.writing.heat_map import _METADATA, _STYLE, _format, _shortened
+from codep_cli.writing.figures import drawing, shortened
 from codep_cli.writing.outline import labelled_rows, outline
 
 if TYPE_CHECKING:
@@ -26,12 +24,7 @@ def save_pair_plot(
     table: SeriesTable, scores: pl.DataFrame, target: str | os.PathLike[str]
 ) -> None:
     """`table` has the two series as they were scored, and `scores` a row per measure."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    with rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((11, 4.8), 150, layout="constrained")
+    with drawing(target, (11, 4.8)) as figure:
         axes = figure.subplot_mosaic("xs;ys", width_ratios=(3, 2))
         axes["x"].sharex(axes["y"])
         axes["x"].tick_params(labelbottom=False)
@@ -41,8 +34,6 @@ def save_pair_plot(
         for each in axes.values():
             each.spines[["top", "right"]].set_visible(False)
         figure.suptitle(_caption(scores), size=10)
-        with replacing(os.fspath(target)) as file:
-            figure.savefig(file, format=_format(target), metadata=_METADATA[_format(target)])
 
 
 def _caption(scores: pl.DataFrame) -> str:
@@ -57,14 +48,14 @@ def _draw_series(axes: "Axes", table: SeriesTable, series: int) -> None:
     rows, dated = outline(table.values[series], _COLUMNS), table.index.dtype.kind == "M"
     places = table.index[rows] if dated else rows
     axes.plot(places, table.values[series, rows], color=_COLOURS[series], linewidth=0.7)
-    axes.set_ylabel(_shortened(table.names[series]))
+    axes.set_ylabel(shortened(table.names[series]))
     axes.margins(x=0.01)
     if dated:
         locator = axes.xaxis.get_major_locator()
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     else:
         ticks = labelled_rows(table)
-        axes.set_xticks(ticks, [_shortened(table.row_label(row)) for row in ticks])
+        axes.set_xticks(ticks, [shortened(table.row_label(row)) for row in ticks])
 
 
 def _draw_scatter(axes: "Axes", table: SeriesTable) -> None:
@@ -81,6 +72,6 @@ def _draw_scatter(axes: "Axes", table: SeriesTable) -> None:
         markeredgewidth=0,
         rasterized=len(rows) > _MOST_SHAPES,
     )
-    axes.set_xlabel(_shortened(table.names[0]), color=_COLOURS[0])
-    axes.set_ylabel(_shortened(table.names[1]), color=_COLOURS[1])
+    axes.set_xlabel(shortened(table.names[0]), color=_COLOURS[0])
+    axes.set_ylabel(shortened(table.names[1]), color=_COLOURS[1])
     axes.locator_params(nbins=6)

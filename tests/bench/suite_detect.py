@@ -56,14 +56,14 @@ CASES = [
     Case("pearson", "1,3", "levels", 360),
     *[Case("pearson", "2,2", data) for data in ("returns", "SST")],
     Case("pearson", "2,2", "levels", 360),
-    Case("pearson", "1,4", "returns", 720),
+    Case("pearson", "1,4", "returns", 360),
     Case("pearson", "1,4", "SST", 360),
     Case("pearson", "2,3", "returns", 180),
     Case("euclidean", "1,2", "returns"),
     *[Case("multipole", "3", data) for data in ("returns", "SST")],
     Case("multipole", "4", "returns", 180),
     Case("total-correlation", "3", "SST"),
-    Case("total-correlation", "3", "returns", 360),
+    Case("total-correlation", "3", "returns", 180),
 ]
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats32, Ints32
 from codep_cli.jit import scan_kernel
 
-LANES = 256  # series side by side, a byte each
+LANES = 128  # series side by side, a byte each
 _ROWS_PER_BYTE = 255
 
 _LOG_2 = np.float32(np.log(2))

@@ -40,6 +40,7 @@ class Measure(ABC):
 
     pairs: Floats32
     own: Floats32  # what the diagonal would hold
+    floors_pay = True  # whether a pass at a high threshold is much cheaper than one at a low
 
     @abstractmethod
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None: ...

@@ -14,6 +14,8 @@ from codep_cli.search.shapes import Shape
 
 
 class TotalCorrelation(Measure):
+    floors_pay = False
+
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         self._binned = bin_series(values, query.bins, resources.threads)
         self._joint = joint_entropies(self._binned, resources)

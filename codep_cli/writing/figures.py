@@ -1,0 +1,60 @@
+"""What every Matplotlib picture shares: its formats, its style, and names that stay text."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from codep_cli.errors import UsageError
+from codep_cli.writing.atomic import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DOTS_PER_INCH = 150
+# Without dates or random names, the same input gives the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "codep"}
+_LONGEST_LABEL = 28
+
+
+def check_plot(target: str | os.PathLike[str]) -> None:
+    """Refuse, before any work, a plot that cannot be drawn."""
+    if _format(target) not in _METADATA:
+        raise UsageError(f"--plot takes a .png, .svg or .pdf file; not {os.fspath(target)!r}.")
+    if not find_spec("matplotlib"):
+        raise UsageError("--plot needs Matplotlib. Install codep with its `plot` extra.")
+
+
+@contextmanager
+def drawing(
+    target: str | os.PathLike[str], inches: tuple[float, float], *, cropped: bool = False
+) -> Iterator["Figure"]:
+    """A figure, saved when the block ends: laid out to fit, or `cropped` to what is drawn."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(inches, DOTS_PER_INCH, layout=None if cropped else "constrained")
+        yield figure
+        form, box = _format(target), "tight" if cropped else None
+        with replacing(Path(target)) as file:
+            figure.savefig(file, format=form, bbox_inches=box, metadata=_METADATA[form])
+
+
+def shortened(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    half = _LONGEST_LABEL // 2
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+
+
+def _format(target: str | os.PathLike[str]) -> str:
+    return Path(target).suffix.lower().removeprefix(".")
