@@ -27,7 +27,13 @@ CASES = {
     "--measure total-correlation": ("returns", "levels"),
 }
 MANY = 10_000_000
-PROGRESSIVE = ("returns", {"pattern": (2, 3), "tau": 0.93})
+PROGRESSIVE = [
+    ("returns", (2, 3), 0.93),
+    ("returns", (2, 3), 0.9),
+    ("returns", (2, 3), 0.88),
+    ("SST", (2, 3), 0.997),
+    ("levels", (1, 3), 0.992),
+]
 
 
 def run(options):
@@ -42,7 +48,10 @@ def run(options):
         if re.search(options.only, "many results"):
             _many_results(dataset("levels", options.data)[:, :452], folder)
     if re.search(options.only, "progressive"):
-        _progressive(dataset(PROGRESSIVE[0], options.data), PROGRESSIVE[1])
+        print_header("Pattern", "Data", "τ", "Results", "Search, s", "Found in the first tenth")
+        for name, pattern, tau in PROGRESSIVE:
+            figures = _progressive(dataset(name, options.data), pattern, tau)
+            print_row(",".join(map(str, pattern)), name, tau, *figures)
 
 
 def _many_results(values, folder):
@@ -70,9 +79,8 @@ def _many_results(values, folder):
     )
 
 
-def _progressive(values, query):
-    found = detect(values, **query, progressive=True)
+def _progressive(values, pattern, tau):
+    found = detect(values, pattern=pattern, tau=tau, progressive=True)
     seconds = sum(stage["duration"] for stage in found.stats["stageDurations"][:3])
     early = (found.results["timestamp"] < 0.1 * seconds * 1e9).mean()
-    print_header("Progressive", "Results", "Search, s", "Found in the first tenth")
-    print_row(query, f"{len(found):,}", seconds, f"{early:.1%}")
+    return f"{len(found):,}", seconds, f"{early:.0%}"
