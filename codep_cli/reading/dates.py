@@ -17,7 +17,7 @@ from codep_cli.reading.distinct import distinct_cells
 Moments = NDArray[np.datetime64]
 
 _CELL = pl.col("cell")
-_NAT = np.datetime64("NaT")
+_NAT = np.datetime64("NaT", "D")
 _FIELDS = (
     "year",
     "month",
