@@ -1,10 +1,7 @@
 """Clean-up that also happens when a signal ends the process in the middle of other work."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 _pending: list[Callable[[], object]] = []
 
@@ -25,11 +22,3 @@ def clean_up_now() -> None:
     for action in _pending[::-1]:
         with suppress(Exception):
             action()
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A private temporary folder."""
-    folder = Path(tempfile.mkdtemp(prefix="codep-"))
-    with finally_do(lambda: shutil.rmtree(folder, ignore_errors=True)):
-        yield folder

@@ -1,6 +1,6 @@
 """The errors that users see: one message each, and an exit status."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -36,6 +36,13 @@ def choose(flag: str, value: str, choices: Iterable[str]) -> str:
             f"{flag} takes {', '.join(known)}; not {value!r}.{suggest(spelled, known)}"
         )
     return spelled
+
+
+def require_known(keywords: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a keyword that a function of the API does not take."""
+    for keyword in keywords:
+        if keyword not in known:
+            raise UsageError(f"There is no option {keyword!r}.{suggest(keyword, known)}")
 
 
 def require_at_least(flag: str, value: int | None, least: int) -> None:

@@ -16,7 +16,7 @@ from codep_cli.api.parameters import parameters_of, read_parameters
 from codep_cli.api.question import QueryOptions, Question
 from codep_cli.api.refusal import TooManyResultsError, remedies_for
 from codep_cli.arrays import Floats
-from codep_cli.errors import UsageError, choose, require_at_least, suggest
+from codep_cli.errors import UsageError, choose, require_at_least, require_known
 from codep_cli.jit import loading_seconds
 from codep_cli.messages import counted, note, warn
 from codep_cli.reading.frames import is_path
@@ -48,7 +48,6 @@ _SURROGATES = "Search surrogates"
 
 
 class DetectOptions(QueryOptions, ReadOptions, total=False):
-    signed: bool | None
     transform: str | Sequence[str] | None
     missing: str | None
     n_vectors: int | None
@@ -102,9 +101,7 @@ class Job:
     """A search whose options are settled and checked. Nothing is read until it runs."""
 
     def __init__(self, data: Sequence[Any], options: Mapping[str, Any]) -> None:
-        for keyword in options.keys() - DetectOptions.__optional_keys__:
-            hint = suggest(keyword, DetectOptions.__optional_keys__)
-            raise UsageError(f"There is no option {keyword!r}.{hint}")
+        require_known(options, DetectOptions.__optional_keys__)
         given = {key: value for key, value in options.items() if value is not None}
         inputs, stored = read_parameters(given["params"]) if "params" in given else ([], {})
         self.sources, self.options = list(data) or inputs, stored | given

@@ -13,7 +13,7 @@ from codep_cli.api.feature_metric import parse_metric
 from codep_cli.api.feature_output import put_out_distances, save_features
 from codep_cli.api.pair_output import Collected, Sink, side_files
 from codep_cli.arrays import Floats
-from codep_cli.errors import UsageError, suggest
+from codep_cli.errors import UsageError, require_known
 from codep_cli.features.collapse import COPIES_TO_MEASURE, mean_distances, one_row_each
 from codep_cli.features.fills import plan_fills, with_filled_levels
 from codep_cli.features.metrics import Metric
@@ -73,10 +73,7 @@ def feature_distance(
     `neighbour` and `distance`; with `labels`, the one column `label`.
     """
     groups = [FeatureQuery.__annotations__, Layout.__annotations__, ReadOptions.__optional_keys__]
-    known = [keyword for group in groups for keyword in group]
-    for keyword in options:
-        if keyword not in known:
-            raise UsageError(f"There is no option {keyword!r}.{suggest(keyword, known)}")
+    require_known(options, [keyword for group in groups for keyword in group])
     asked, shape, reading = ({x: options[x] for x in options if x in group} for group in groups)
     resources = Resources.of(threads, memory)
     job = FeatureJob(data, FeatureQuery(**asked), cast(ReadOptions, reading), resources)

@@ -31,6 +31,7 @@ class QueryOptions(TypedDict, total=False):
     min_size: int | None
     combine: str | None
     bins: int | None
+    signed: bool | None
     target: str | Sequence[str] | None
     groups: Any
     positions: Any

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codep_cli.api.question import QueryOptions, Question
-from codep_cli.errors import UsageError, choose, require_at_least, suggest
+from codep_cli.errors import UsageError, choose, require_at_least, require_known
 from codep_cli.reading.options import ReadOptions, checked
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.gaps import FEWEST_ROWS
@@ -22,7 +22,6 @@ DEFAULT_MAX_RESULTS = 1_000_000
 
 
 class StreamOptions(QueryOptions, ReadOptions, total=False):
-    signed: bool | None
     transform: str | Sequence[str] | None
     window: int | None
     slot: Span | None
@@ -52,9 +51,7 @@ class Settings:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Settings":
-        for keyword in options.keys() - StreamOptions.__optional_keys__:
-            hint = suggest(keyword, StreamOptions.__optional_keys__)
-            raise UsageError(f"There is no option {keyword!r}.{hint}")
+        require_known(options, StreamOptions.__optional_keys__)
         given = {key: value for key, value in options.items() if value is not None}
         get = given.get
         return cls(

@@ -91,10 +91,6 @@ def detect(
     ] = None,
     *,
     query: QueryFlags,
-    signed: Annotated[
-        bool | None,
-        flag("Query", None, "Members may enter with a minus sign: A ~ B - C.", None, "--signed"),
-    ] = None,
     block: BlockFlags,
     checks: CheckFlags,
     search: SearchFlags,
@@ -112,7 +108,7 @@ def detect(
     from codep_cli.api.refusal import TooManyResultsError
     from codep_cli.commands.detect_delivery import run_and_deliver
 
-    options = asdict(query) | {"signed": signed} | asdict(block) | asdict(search)
+    options = asdict(query) | asdict(block) | asdict(search)
     options |= asdict(checks) | asdict(long_job) | dict(reading.keywords())
     job = Job(files or [], options | {"threads": run.threads, "memory": run.memory})
     try:

@@ -42,6 +42,10 @@ class QueryFlags:
         str | None, flag(_QUERY, "mean|sum", "How euclidean and manhattan merge a side.", "mean")
     ] = None
     bins: Annotated[int | None, flag(_QUERY, "N", "The bins of total-correlation.", "10")] = None
+    signed: Annotated[
+        bool | None,
+        flag(_QUERY, None, "Members may enter with a minus sign: A ~ B - C.", None, "--signed"),
+    ] = None
     min_jump: Annotated[
         float | None, flag(_LIMITS, "D", "A group must beat each of its parts by D or more.")
     ] = None

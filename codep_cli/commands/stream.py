@@ -77,9 +77,6 @@ def stream(
     ] = None,
     *,
     query: QueryFlags,
-    signed: Annotated[
-        bool, flag("Query", None, "Let members enter with a minus sign.", None, "--signed")
-    ] = False,
     feed: FeedFlags,
     reading: ReadFlags,
     events: EventFlags,
@@ -94,7 +91,6 @@ def stream(
     if updates is None and history != "-" and sys.stdin and not sys.stdin.isatty():
         updates = "-"
     options = asdict(query) | asdict(feed) | dict(reading.keywords())
-    options |= {"signed": signed, "emit": events.emit}
-    options |= {"threads": run.threads, "memory": run.memory}
+    options |= {"emit": events.emit, "threads": run.threads, "memory": run.memory}
     any_events = run_and_deliver(history, updates, options, events)
     return FOUND if events.exit_code and any_events else 0

@@ -15,8 +15,7 @@ from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Places, orderin
 from codep_cli.measures.running_totals import Levels, add_at, level_starts, new_tree, total_below
 from codep_cli.measures.scorer import Pairs, Scorer, Whole
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.bins import scale_to_one
-from codep_cli.series.standardise import series_blocks
+from codep_cli.series.standardise import scale_to_one, series_blocks
 
 _TOTAL, _VARIANCE = range(2)
 

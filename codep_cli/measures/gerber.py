@@ -10,8 +10,7 @@ from codep_cli.jit import kernel
 from codep_cli.measures.ranges import range_within
 from codep_cli.measures.scorer import Pairs, Scorer, count_products
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.bins import scale_to_one
-from codep_cli.series.standardise import series_blocks
+from codep_cli.series.standardise import scale_to_one, series_blocks
 
 Marks = NDArray[np.int8]
 

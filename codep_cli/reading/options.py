@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from codep_cli.errors import UsageError, choose, require_at_least, suggest
+from codep_cli.errors import UsageError, choose, require_at_least, require_known
 
 LAYOUTS = ("columns", "rows", "long")
 _CHARACTER_NAMES = {
@@ -43,10 +43,7 @@ class ReadOptions(FileOptions, total=False):
 
 def checked(options: Mapping[str, Any], kind: Any = ReadOptions) -> Any:
     """The options that were given, each in one spelling. A bad one is refused."""
-    known = kind.__optional_keys__
-    for keyword in options:
-        if keyword not in known:
-            raise UsageError(f"There is no option {keyword!r}.{suggest(keyword, known)}")
+    require_known(options, kind.__optional_keys__)
     given = {keyword: value for keyword, value in options.items() if value is not None}
     for keyword in given.keys() & {"separator", "decimal"}:
         given[keyword] = _CHARACTER_NAMES.get(given[keyword].lower(), given[keyword])

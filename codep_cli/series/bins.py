@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats
 from codep_cli.jit import kernel
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.standardise import series_blocks
+from codep_cli.series.standardise import scale_to_one, series_blocks
 
 MOST_BINS = 1_000_000
 # Closer than this to ±1, the pair rule grows without bound and the two series are as good as one.
@@ -72,12 +72,6 @@ def fill_codes(values: Floats, low: float, high: float, bins: int, codes: Codes)
         code = code if code > 0 else 0.0
         code = code if code < last else last
         codes[row] = np.int32(code if value == value else last + 1)
-
-
-@kernel
-def scale_to_one(magnitude: float) -> float:
-    """The power of two that brings `magnitude` to about 1, which costs no digit."""
-    return math.ldexp(1.0, min(-math.frexp(magnitude)[1], 1022))
 
 
 @kernel

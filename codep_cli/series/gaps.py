@@ -65,11 +65,6 @@ class Split(NamedTuple):
         )
 
 
-def complete_block(table: SeriesTable, how: Preparation) -> SeriesTable:
-    """The series and rows to search."""
-    return split_block(table, how).searched
-
-
 def split_block(table: SeriesTable, how: Preparation) -> Split:
     """Fill, transform over time, drop gaps, cut out the block, hold out, transform whole series."""
     block = _without_gaps(table, how.transforms, how.missing)

@@ -55,8 +55,7 @@ def fill_unit(values: Floats, unit: Floats) -> None:
     neither 1e±200 nor a large offset costs any digits.
     """
     size = len(values)
-    exponent = math.frexp(_largest_magnitude(values))[1]
-    scale = math.ldexp(1.0, min(-exponent, 1022))
+    scale = scale_to_one(_largest_magnitude(values))
     anchor = 0.0
     for step in range(size):
         anchor = values[(size // 2 + step) % size] * scale
@@ -72,6 +71,12 @@ def fill_unit(values: Floats, unit: Floats) -> None:
     factor = 1.0 / math.sqrt(squares) if squares > 0 else 0.0
     for row in range(size):
         unit[row] *= factor
+
+
+@kernel
+def scale_to_one(magnitude: float) -> float:
+    """The power of two that brings `magnitude` to about 1, which costs no digit."""
+    return math.ldexp(1.0, min(-math.frexp(magnitude)[1], 1022))
 
 
 @kernel

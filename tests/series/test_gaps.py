@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from codep_cli import DataError
-from codep_cli.series.gaps import Preparation, complete_block
+from codep_cli.series.gaps import Preparation, split_block
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import parse_transforms
 
@@ -13,7 +13,7 @@ def block(gaps, transform=None, **how):
     for place in gaps:
         values[place] = np.nan
     table = SeriesTable(tuple("abcd"), values, np.arange(20), np.arange(4), "in.csv")
-    return complete_block(table, Preparation(parse_transforms(transform), **how))
+    return split_block(table, Preparation(parse_transforms(transform), **how)).searched
 
 
 def test_auto_bridges_five_gaps_but_not_six_and_only_for_a_transform_over_time():
