@@ -2,10 +2,12 @@ import pytest
 
 from codep_cli import detect
 from codep_cli.api.detect import Audience, Job
+from codep_cli.messages import warn
 from codep_cli.scheduling import forecast
 from codep_cli.scheduling.forecast import DAY, Lookout, Pace, duration
 from codep_cli.search import passes
 from codep_cli.search.anchors import walk
+from codep_cli.search.intake import Stopped
 from tests.long_jobs.slow import table
 
 
@@ -47,8 +49,14 @@ def test_durations_have_two_figures(seconds, text):
 
 
 def test_a_hopeless_search_says_so_without_a_terminal(monkeypatch, caplog):
+    def warn_and_stop(message):
+        warn(message)
+        raise Stopped
+
+    # The warning ends the search, so a busy machine may take its time over the first estimate.
     monkeypatch.setattr(forecast, "_WARNING_AFTER", 0)
-    detect(table("noise", 600), pattern="5,5", min_size=10, tau=0.99, time_limit=2)
+    monkeypatch.setattr(forecast, "warn", warn_and_stop)
+    detect(table("noise", 600), pattern="5,5", min_size=10, tau=0.99, time_limit=60)
     assert "the search of pattern 5,5 (step 1 of 1) needs" in caplog.text
 
 
