@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import polars as pl
@@ -31,7 +30,7 @@ from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.table import Omission
 from codep_cli.writing.atomic import check_targets
-from codep_cli.writing.tables import format_of
+from codep_cli.writing.tables import check_extension
 
 _ARRAYS_PER_BLOCK = 5
 
@@ -49,11 +48,14 @@ class FeatureJob(NamedTuple):
 
     def own_targets(self) -> list[str]:
         """The files besides those of a layout. Refuses any of an unknown kind."""
-        asked = self.query.similarity_output, self.query.features_output
-        targets = [os.fsdecode(target) for target in asked if target is not None]
-        for target in targets:
-            format_of(Path(target))
-        return targets
+        asked = {
+            "--similarity-output": self.query.similarity_output,
+            "--features-output": self.query.features_output,
+        }
+        targets = {flag: os.fsdecode(path) for flag, path in asked.items() if path is not None}
+        for flag, target in targets.items():
+            check_extension(flag, target)
+        return list(targets.values())
 
 
 def feature_distance(
@@ -81,7 +83,7 @@ def feature_distance(
         return pl.DataFrame({"label": column_labels(job)})
     layout = layout_for(job.query, Layout(**shape))
     check_targets([*side_files(layout), *job.own_targets()], job.input_paths())
-    collected = Collected(replace(layout, long=False) if job.query.neighbours else layout)
+    collected = Collected(resources, every_pair=layout.every_pair and not job.query.neighbours)
     run_feature_distance(job, layout, collected.sink)
     return collected.frame()
 

@@ -1,6 +1,6 @@
 """What `feature-distance` puts out beyond `matrix`: similarities, neighbours and features."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,18 @@ from codep_cli.features.neighbours import BYTES_PER_NEIGHBOUR, nearest, neighbou
 from codep_cli.features.query import FeatureQuery
 from codep_cli.features.similarity import Similarity
 from codep_cli.features.survey import Survey
+from codep_cli.pairs.arrange import Frames
 from codep_cli.pairs.layout import Layout
 from codep_cli.pairs.scan import Scan
-from codep_cli.pairs.source import PairSource, upper_blocks
-from codep_cli.pairs.square import Square
+from codep_cli.pairs.source import PairSource
+from codep_cli.pairs.square import Square, unlike
 from codep_cli.scheduling.blocks import Progress
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
-from codep_cli.writing.tables import save_table
+from codep_cli.writing.tables import format_of, save_table
 
 _CELLS_PER_BATCH = 1 << 21
 _BYTES_PER_STORED_CELL = 12  # a distance and its count
-_BYTES_PER_CELL_LISTED = 25  # a row of a frame, for every other cell of the square
 
 
 def put_out_distances(
@@ -44,7 +44,8 @@ def put_out_distances(
     if choice:
         replaces = query.similarity_output is None and not query.neighbours
         largest = 0.0
-        if choice.name == "max-distance" or (replaces and layout.needs_tree):
+        twice = layout.needs_tree if replaces else layout.every_pair and not query.neighbours
+        if twice or choice.name == "max-distance":
             with watch.stage("Score"):
                 source, largest = _stored(source, resources, progress)
         similarity = Similarity(choice, largest if choice.name == "max-distance" else 0.0)
@@ -55,9 +56,8 @@ def put_out_distances(
     if query.neighbours:
         stats = _put_out_neighbours(source, query.neighbours, sink, resources, progress, watch)
     else:
-        stats = put_out(
-            source, layout, sink, fitted(resources, source, layout, sink), progress, watch
-        )
+        budget = fitted(resources, source, layout, sink)
+        stats = put_out(source, layout, sink, budget, progress, watch)
     if similarity:
         similarity.advise()
     return stats
@@ -66,7 +66,7 @@ def put_out_distances(
 def save_features(survey: Survey, rows: Floats | None, target: Any) -> None:
     """The `rows` that the metric reads, or without them those of each date."""
     headers = [column.entry for column in survey.snapshots.columns]
-    asset, date = (_unlike(name, headers) for name in ("asset", "date"))
+    asset, date = (unlike(name, headers) for name in ("asset", "date"))
     names, dates = pl.Series(asset, survey.names, pl.String), survey.panel.dates
 
     def frame(keys: list[pl.Series], values: Floats) -> pl.DataFrame:
@@ -84,22 +84,14 @@ def save_features(survey: Survey, rows: Floats | None, target: Any) -> None:
     save_table(by_date() if rows is None else [frame([names], rows)], Path(target))
 
 
-def _unlike(name: str, others: Sequence[str]) -> str:
-    return _unlike(name + "_", others) if name in others else name
-
-
 def _stored(
     source: PairSource, resources: Resources, progress: Progress
 ) -> tuple[PairSource, float]:
     """For a job that goes over the pairs twice; and the largest distance."""
     count = len(source.names)
     resources.require(_BYTES_PER_STORED_CELL * count**2, f"Holding {count:,} × {count:,} distances")
-    square = Square.of(_scan(source, resources, progress), counts=True)
+    square = Square.of(Scan.of_all(source, resources.threads, progress), counts=True)
     return replace(source, cells=square.cells), float(np.fmax.reduce(square.values, axis=None))
-
-
-def _scan(source: PairSource, resources: Resources, progress: Progress) -> Scan:
-    return Scan(source, upper_blocks(len(source.names), source.side), resources.threads, progress)
 
 
 def _as_similarity(source: PairSource, similarity: Similarity, choice: Choice) -> PairSource:
@@ -116,24 +108,22 @@ def _with_similarity(
 ) -> Sink:
     """The same rows as similarities: in `--similarity-output`, or else in place of the table."""
 
-    def converted(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def converted(frames: Frames) -> Iterator[pl.DataFrame]:
         convert = _square_converter if layout.square else _list_converter
-        for frame in frames:
+        for frame in frames():
             rows = max(1, _CELLS_PER_BATCH // frame.width)
             yield from map(
                 convert(similarity), frame.iter_slices(rows) if frame.height else [frame]
             )
 
-    def take_both(frames: Iterable[pl.DataFrame]) -> None:
-        held = list(frames)
-        save_table(converted(held), Path(query.similarity_output))
-        sink.take(held)
+    def take(frames: Frames) -> None:
+        if query.similarity_output is None:
+            return sink.take(lambda: converted(frames))
+        save_table(converted(frames), Path(query.similarity_output))
+        return sink.take(frames)
 
-    if query.similarity_output is None:
-        return sink._replace(take=lambda frames: sink.take(converted(frames)))
-    every_pair = layout.long and not (layout.ranked or layout.against or query.neighbours)
-    held = max(sink.bytes_per_cell, _BYTES_PER_CELL_LISTED * every_pair)
-    return sink._replace(take=take_both, bytes_per_cell=held)
+    to_parquet = format_of(query.similarity_output) == "parquet"
+    return sink._replace(take=take, streams=sink.streams and not to_parquet)
 
 
 def _square_converter(similarity: Similarity) -> Callable[[pl.DataFrame], pl.DataFrame]:
@@ -164,10 +154,10 @@ def _put_out_neighbours(
 ) -> dict[str, Any]:
     count = min(count, len(source.names) - 1)
     resources.require(4 * BYTES_PER_NEIGHBOUR * count * len(source.names), f"--neighbours {count}")
-    scan = _scan(source, resources, progress)
+    scan = Scan.of_all(source, resources.threads, progress)
     with watch.stage("Score"):
         found = nearest(scan, count)
     with watch.stage("Write"):
-        sink.take(neighbour_frames(found, pl.Series(source.names, dtype=pl.String)))
+        sink.take(lambda: neighbour_frames(found, pl.Series(source.names, dtype=pl.String)))
     warn_of_empty_pairs(scan)
     return scan.tally.stats()

@@ -16,7 +16,6 @@ from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.measures import matrix as cells
 from codep_cli.measures.scorer import Sample, Settings, parse_bins
 from codep_cli.measures.table import MEASURES, Measure, parse_measure
-from codep_cli.messages import counted, first_few, warn
 from codep_cli.pairs.layout import Layout, LayoutOptions
 from codep_cli.pairs.source import Cells, PairSource
 from codep_cli.reading.options import ReadOptions
@@ -70,7 +69,10 @@ def matrix(
         MatrixQuery(measure, transform, bins, min_rows, seed),
         Resources.of(threads, memory),
     )
-    collected, long_job = Collected(layout), LongJob(scheduler, checkpoint)
+    collected, long_job = (
+        Collected(resources, every_pair=layout.every_pair),
+        LongJob(scheduler, checkpoint),
+    )
     run_matrix(data, query, layout, cast(ReadOptions, reading), resources, long_job, collected.sink)
     return collected.frame()
 
@@ -112,14 +114,14 @@ class _Scoring:
 
     def __call__(self, resources: Resources) -> dict[str, Cells]:
         resources.require(self.bytes, "Preparing the series")
-        return self.of(Sample(self.values), resources)
+        return self.of(Sample(self.values), resources.threads)
 
     @property
     def bytes(self) -> int:
         return sum(cells.preparation_bytes(each, *self.values.shape) for each in self.measures)
 
-    def of(self, sample: Sample, resources: Resources) -> dict[str, Cells]:
-        settings = replace(self.settings, threads=resources.threads)
+    def of(self, sample: Sample, threads: int) -> dict[str, Cells]:
+        settings = replace(self.settings, threads=threads)
         return {
             each.label: cells.MeasureMatrix(sample, each, settings, self.min_rows).cells
             for each in self.measures
@@ -168,6 +170,8 @@ def _score(
             distance=source_of(other) if other else partial(cells.as_distance, measure),
             min_shared=min_rows,
             undefined_when=f" where a series is {measure.undefined_if} on the shared rows",
+            too_short=list(compress(table.names, short)),
+            never_defined=list(compress(table.names, ~sample.varied & ~short)),
             checkpoint=checkpoint,
             crew=crew,
         )
@@ -176,12 +180,11 @@ def _score(
     with backing.crew(scoring) as crew:
         with watch.stage("Prepare"):
             diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
-            sample, source = Sample(table.values), source_of(measure)
-            resources = fitted(resources, source, layout, sink, 0 if crew else scoring.bytes)
-            prepared = {} if crew else scoring.of(sample, resources)
-        flat = list(compress(table.names, ~sample.varied))
-        if flat:
-            count = counted(len(flat), "series")
-            warn(f"The cells of {count} are empty (constant, or all gaps): {first_few(flat)}.")
-        stats = put_out(source, layout, sink, resources, progress, watch)
+            sample = Sample(table.values)
+            short = sample.counts < min_rows
+            source = source_of(measure)
+            budget = fitted(resources, source, layout, sink, 0 if crew else scoring.bytes)
+            prepared = {} if crew else scoring.of(sample, budget.threads)
+        stats = put_out(source, layout, sink, budget, progress, watch)
+    flat = list(compress(table.names, ~sample.varied))
     return {"measure": measure.label, "minRows": min_rows, "constant": flat} | stats

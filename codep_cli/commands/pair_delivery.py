@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from codep_cli.api.pair_output import Sink
+    from codep_cli.pairs.arrange import Frames
     from codep_cli.scheduling.blocks import Progress
     from codep_cli.scheduling.resources import Resources
 
@@ -48,12 +49,13 @@ def deliver_pairs(
             rows = max(rows, min(_TALL_BATCH, resources.spare() // (2 * cell_bytes * frame.width)))
         return frame.iter_slices(rows) if frame.height else [frame]
 
-    def write(frames: Iterable["pl.DataFrame"]) -> None:
-        delivery.write(batch for frame in frames for batch in batches(frame))
+    def write(frames: "Frames") -> None:
+        delivery.write(batch for frame in frames() for batch in batches(frame))
 
     cells = 4 * layout.top_k if layout.top_k else _CELLS_PER_WRITE
     sink = Sink(
         screen.take if delivery.wants_table else write,
+        delivery.form != "parquet",
         _PARQUET_BYTES_PER_CELL * (layout.square and delivery.form == "parquet"),
         _BYTES_PER_COLUMN * layout.square,
         cell_bytes * min(_CELLS_PER_WRITE, cells),
@@ -75,8 +77,8 @@ class _Screen:
         self._rows: list[tuple[Any, ...]] = []
         self._total = 0
 
-    def take(self, frames: Iterable["pl.DataFrame"]) -> None:
-        for frame in frames:
+    def take(self, frames: "Frames") -> None:
+        for frame in frames():
             self._total += frame.height
             if self._square:
                 self._most = _columns_that_fit(frame.columns)

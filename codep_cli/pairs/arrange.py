@@ -1,7 +1,8 @@
 """Put a source's pairs in the layout that was asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,24 +15,57 @@ from codep_cli.pairs.layout import Layout
 from codep_cli.pairs.listing import ROWS_PER_BATCH, PairList, every_pair, list_frames, row_by_row
 from codep_cli.pairs.ranking import Cut, closest_pairs
 from codep_cli.pairs.scan import Scan
-from codep_cli.pairs.source import PairSource, blocks_against, upper_blocks
-from codep_cli.pairs.square import Square
+from codep_cli.pairs.source import PairSource, blocks_against
+from codep_cli.pairs.square import Square, square_by_strips, warn_of_first_heading
 from codep_cli.scheduling.blocks import Progress, ignore_progress
 from codep_cli.scheduling.resources import Resources
 
 _TILE_BYTES = 12  # a value and a count
 _BATCH_BYTES_PER_PAIR = 150  # as arrays on their way into a frame, and in it
+_SORTING_SHARE = 0.5  # of the memory that is left, for a ranking's pairs
+_LEAST_SORTING_BYTES = 20_000_000
+
+Frames = Callable[[], Iterable[pl.DataFrame]]  # each call gives the whole table, in batches
 
 
 class Arranged(NamedTuple):
-    frames: Iterable[pl.DataFrame]  # a plain list of pairs is scored only as these are taken
+    frames: Frames  # a plain list, or a square by strips, is scored only as these are taken
     scan: Scan
     square: Square | None = None  # with a tree, `tree.order` counts in its rows
     tree: trees.Tree | None = None
 
 
-def bytes_needed(source: PairSource, layout: Layout) -> int:
-    """The most that `arrange` and its frames hold, its threads and a ranking's pairs aside."""
+class Budget(NamedTuple):
+    """How a job keeps within its memory."""
+
+    threads: int
+    sorting_bytes: float
+    by_strips: bool = False  # whether a square is put out without being held
+
+
+def budget_for(
+    source: PairSource, layout: Layout, resources: Resources, beside: int, *, may_stream: bool
+) -> Budget:
+    """Given the bytes that the source and the table's taker need. Refuses what cannot fit."""
+    count, spare = len(source.names), resources.spare()
+    # A block being scored, and the finished ones that may wait their turn.
+    per_thread = source.block_bytes + 3 * _TILE_BYTES * min(count, source.side) ** 2
+    size = beside + _bytes_held(source, layout)
+    by_strips = layout.square and may_stream and not layout.needs_tree and size + per_thread > spare
+    if by_strips:
+        size = beside + 3 * 8 * min(count, source.side) * count
+    job = f"Scoring {count:,} × {count:,} pairs"
+    if layout.needs_tree:
+        job += " for a tree (--order cluster, --linkage and --plot hold them all)"
+    elif layout.square and not may_stream:
+        job += " as a square (--top-k, --tau, --long and a CSV file of the square hold none)"
+    resources.require(size + per_thread, job)
+    threads = max(1, min(resources.threads, (spare - size) // per_thread))
+    left = max(0, spare - size - threads * per_thread)
+    return Budget(threads, _LEAST_SORTING_BYTES + _SORTING_SHARE * left, by_strips)
+
+
+def _bytes_held(source: PairSource, layout: Layout) -> int:
     count = len(source.names)
     per_cell = 8 if layout.square else _TILE_BYTES if layout.needs_tree else 0
     if layout.needs_tree:
@@ -39,70 +73,65 @@ def bytes_needed(source: PairSource, layout: Layout) -> int:
     if layout.square:
         return per_cell * count**2
     listed = count if layout.against is not None else layout.top_k or count**2
-    whole_strips = not layout.ranked and layout.against is None
-    strips = 2 * _TILE_BYTES * min(count, source.side) * count * whole_strips
-    return per_cell * count**2 + strips + _BATCH_BYTES_PER_PAIR * min(ROWS_PER_BATCH, listed)
+    strips = 2 * _TILE_BYTES * min(count, source.side) * count * layout.every_pair
+    sorting = min(_LEAST_SORTING_BYTES, _BATCH_BYTES_PER_PAIR * listed) * layout.ranked
+    batch = _BATCH_BYTES_PER_PAIR * min(ROWS_PER_BATCH, listed)
+    return per_cell * count**2 + strips + sorting + batch
 
 
-def bytes_per_thread(source: PairSource) -> int:
-    """A block being scored, and the finished ones that may wait their turn."""
-    return source.block_bytes + 3 * _TILE_BYTES * min(len(source.names), source.side) ** 2
-
-
-def arrange(
-    source: PairSource, layout: Layout, resources: Resources, progress: Progress
-) -> Arranged:
-    count, threads = len(source.names), resources.threads
+def arrange(source: PairSource, layout: Layout, budget: Budget, progress: Progress) -> Arranged:
     if layout.against is not None:
-        return _against(source, layout, resources, progress)
-    blocks = upper_blocks(count, source.side)
-    if not (layout.square or layout.needs_tree):
-        scan = Scan(source, blocks, threads, progress)
-        return Arranged(_listed(scan, layout, resources), scan)
-
-    second = source.distance if layout.needs_tree else None
-    passes = 2 if isinstance(second, PairSource) else 1
-    scan = Scan(source, blocks, threads, lambda share: progress(share / passes))
-    square = Square.of(scan, counts=not layout.square)
-    tree = None
-    if isinstance(second, PairSource):
-        again = Scan(second, blocks, threads, lambda share: progress((1 + share) / 2))
-        tree = trees.grow_tree(Square.of(again), np.asarray, layout.linkage_method)
-    elif second:
-        tree = trees.grow_tree(square, second, layout.linkage_method)
-    if tree and tree.left_out:
-        warn(f"Left out of the tree, for their empty cells: {first_few(tree.left_out)}.")
-    if tree and layout.order == "cluster":
-        square.reorder(tree.order)
-        tree = tree._replace(order=np.arange(count))
+        return _against(source, layout, budget, progress)
     if layout.square:
-        return Arranged([square.frame()], scan, square, tree)
+        warn_of_first_heading(source.names)
+    scan = Scan.of_all(source, budget.threads, progress)
+    if layout.needs_tree:
+        return _clustered(scan, layout, budget)
+    if not layout.square:
+        return Arranged(_listed(scan, layout, budget), scan)
+    return Arranged(
+        partial(square_by_strips, scan) if budget.by_strips else Square.of(scan).frames, scan
+    )
+
+
+def _clustered(scan: Scan, layout: Layout, budget: Budget) -> Arranged:
+    source, progress = scan.source, scan.progress
+    passes = 2 if isinstance(source.distance, PairSource) else 1
+    scan = replace(scan, progress=lambda share: progress(share / passes))
+    square = Square.of(scan, counts=not layout.square)
+    if isinstance(source.distance, PairSource):
+        again = Scan.of_all(source.distance, scan.threads, lambda share: progress((1 + share) / 2))
+        tree = trees.grow_tree(Square.of(again), np.asarray, layout.linkage_method)
+    else:
+        tree = trees.grow_tree(square, source.distance, layout.linkage_method)
+    if tree.left_out:
+        warn(f"Left out of the tree, for their empty cells: {first_few(tree.left_out)}.")
+    if layout.order == "cluster":
+        square.reorder(tree.order)
+        tree = tree._replace(order=np.arange(len(tree.order)))
+    if layout.square:
+        return Arranged(square.frames, scan, square, tree)
     stored = replace(source, names=square.names, cells=square.cells, checkpoint=None, crew=None)
-    frames = _listed(Scan(stored, blocks, 1, ignore_progress), layout, resources)
+    frames = _listed(Scan.of_all(stored, 1, ignore_progress), layout, budget)
     return Arranged(frames, scan, square, tree)
 
 
-def _listed(scan: Scan, layout: Layout, resources: Resources) -> Iterable[pl.DataFrame]:
-    if layout.ranked:
-        return list_frames([_closest(scan, layout, resources)], scan.source.names)
-    return list_frames(row_by_row(scan.tiles()), scan.source.names)
+def _listed(scan: Scan, layout: Layout, budget: Budget) -> Frames:
+    lists = _closest(scan, layout, budget) if layout.ranked else lambda: row_by_row(scan.tiles())
+    return lambda: list_frames(lists(), scan.source.names)
 
 
-def _against(
-    source: PairSource, layout: Layout, resources: Resources, progress: Progress
-) -> Arranged:
+def _against(source: PairSource, layout: Layout, budget: Budget, progress: Progress) -> Arranged:
     name, names = str(layout.against), source.names
     if name not in names:
         raise UsageError(f"--against: nothing is named {name!r}.{suggest(name, names)}")
     item = names.index(name)
-    scan = Scan(source, blocks_against(item, len(names), source.side), resources.threads, progress)
-    if layout.ranked:
-        pairs = _closest(scan, layout, resources)
-    else:
-        pairs = PairList.joined(scan.results(every_pair))
-    return Arranged(list_frames([pairs.led_by(item)], names), scan)
+    scan = Scan(source, blocks_against(item, len(names), source.side), budget.threads, progress)
+    lists = _closest(scan, layout, budget)() if layout.ranked else scan.results(every_pair)
+    pairs = PairList.joined(lists).led_by(item)
+    return Arranged(lambda: list_frames([pairs], names), scan)
 
 
-def _closest(scan: Scan, layout: Layout, resources: Resources) -> PairList:
+def _closest(scan: Scan, layout: Layout, budget: Budget) -> Callable[[], Iterable[PairList]]:
     cut = Cut.of(scan.source.largest_first, layout.top_k, layout.tau)
-    return closest_pairs(scan, cut, resources)
+    return closest_pairs(scan, cut, budget.sorting_bytes)

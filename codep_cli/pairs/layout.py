@@ -58,5 +58,10 @@ class Layout:
         return not (self.long or self.ranked or self.against is not None)
 
     @property
+    def every_pair(self) -> bool:
+        """Whether it is a list of them all."""
+        return self.long and not self.ranked and self.against is None
+
+    @property
     def needs_tree(self) -> bool:
         return bool(self.order == "cluster" or self.linkage or self.plot)

@@ -10,9 +10,10 @@ import polars as pl
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.pairs.source import Tile
 from codep_cli.scheduling.blocks import spans
+from codep_cli.scheduling.sorted_runs import Records
 
-BYTES_PER_PAIR = 20
 ROWS_PER_BATCH = 1 << 17
+_RECORD = np.dtype([("a", "i4"), ("b", "i4"), ("values", "f8"), ("shared", "i4")])
 
 
 class PairList(NamedTuple):
@@ -35,6 +36,16 @@ class PairList(NamedTuple):
     def joined(cls, lists: Iterable["PairList"]) -> "PairList":
         none = cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0, np.int32))
         return cls(*map(np.concatenate, zip(none, *lists, strict=True)))
+
+    @classmethod
+    def of_records(cls, records: Records) -> "PairList":
+        return cls(*(records[field] for field in cls._fields))
+
+    def records(self) -> Records:
+        records = np.empty(len(self.a), _RECORD)
+        for field, column in zip(self._fields, self, strict=True):
+            records[field] = column
+        return records
 
     def take(self, which: Ints | Bools | slice) -> "PairList":
         return PairList(self.a[which], self.b[which], self.values[which], self.shared[which])

@@ -1,18 +1,18 @@
 """`--top-k` and `--tau`: the closest pairs, found without holding the square."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from codep_cli.arrays import Floats
-from codep_cli.pairs.listing import BYTES_PER_PAIR, PairList
+from codep_cli.arrays import Floats, Ints
+from codep_cli.pairs.listing import ROWS_PER_BATCH, PairList
 from codep_cli.pairs.scan import Scan
 from codep_cli.pairs.source import Tile
-from codep_cli.scheduling.resources import Resources
+from codep_cli.scheduling.sorted_runs import SortedRuns, ascending, sorting_bytes
 
 DECIMALS = 12  # values are compared to this many, so that rounding errors do not break ties
 _NO_SUCH_DECIMALS = 1e4  # a float this large has fewer, and scaling it to round could overflow
-_COPIES_TO_SORT = 3
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class Cut:
 
     def keys(self, values: Floats) -> Floats:
         """Smaller is closer."""
-        keys = -values if self.largest_first else values.copy()
-        fine = np.abs(keys) < _NO_SUCH_DECIMALS
-        keys[fine] = np.round(keys[fine], DECIMALS)
-        return keys
+        with np.errstate(over="ignore"):
+            keys = np.round(values, DECIMALS)
+        np.copyto(keys, values, where=np.abs(values) >= _NO_SUCH_DECIMALS)
+        return np.negative(keys, out=keys) if self.largest_first else keys
 
     def of_tile(self, tile: Tile) -> PairList:
         loose = self.bar + 10.0**-DECIMALS
@@ -51,9 +51,12 @@ class Cut:
         kept = pairs.take(keys <= bar)
         return self.ranked(kept) if self.top_k and len(kept.a) > self.top_k else kept
 
+    def order(self, pairs: PairList) -> Ints:
+        """Closest first, and ties by position."""
+        return ascending(self.keys(pairs.values), lambda tied: (pairs.a[tied], pairs.b[tied]))
+
     def ranked(self, pairs: PairList) -> PairList:
-        """Closest first, ties by position, and no more than `top_k`."""
-        return pairs.take(np.lexsort((pairs.b, pairs.a, self.keys(pairs.values)))[: self.top_k])
+        return pairs.take(self.order(pairs)[: self.top_k])
 
     def tightened(self, kept: PairList) -> "Cut":
         """The same cut, knowing that whatever is worse than a full list cannot stay."""
@@ -71,18 +74,34 @@ class _Sieve:
         return self.cut.of_tile(tile)
 
 
-def closest_pairs(scan: Scan, cut: Cut, resources: Resources) -> PairList:
+def closest_pairs(scan: Scan, cut: Cut, room: float) -> Callable[[], Iterator[PairList]]:
+    """Scan now, and return what lists the pairs. Those beyond `room` bytes wait on disk."""
+    none = PairList.joined([]).records()
+    if cut.top_k and 2 * cut.top_k * sorting_bytes(none) <= room:
+        best = _best(scan, cut, cut.top_k)
+        return lambda: iter([best])
+    runs = SortedRuns(none, lambda records: cut.order(PairList.of_records(records)), room)
+    for pairs in scan.results(_Sieve(cut)):
+        runs.add(pairs.records())
+
+    def listed() -> Iterator[PairList]:
+        wanted = cut.top_k or len(runs)
+        for records in runs.batches(ROWS_PER_BATCH):
+            yield PairList.of_records(records[:wanted])
+            if (wanted := wanted - len(records)) <= 0:
+                return
+
+    return listed
+
+
+def _best(scan: Scan, cut: Cut, top_k: int) -> PairList:
     keep = _Sieve(cut)
     found: list[PairList] = []
-    count = checked = 0
+    count = 0
     for pairs in scan.results(keep):
         found.append(pairs)
         count += len(pairs.a)
-        if count > 1.25 * checked:
-            checked = count
-            job = f"Keeping {count:,} pairs or more (a stricter --tau or --top-k keeps fewer)"
-            resources.require(1.25 * _COPIES_TO_SORT * BYTES_PER_PAIR * count, job)
-        if cut.top_k and count >= 2 * cut.top_k:
+        if count >= 2 * top_k:
             found = [cut.applied(PairList.joined(found))]
             count, keep.cut = len(found[0].a), cut.tightened(found[0])
     found = [PairList.joined(found)]

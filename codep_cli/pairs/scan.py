@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from codep_cli.pairs.listing import PairList
-from codep_cli.pairs.source import Block, Cells, PairSource, Tile
+from codep_cli.pairs.source import Block, Cells, PairSource, Tile, upper_blocks
 from codep_cli.scheduling.blocks import Progress, map_blocks
 from codep_cli.scheduling.checkpoint import Arrays, Checkpoint
 from codep_cli.scheduling.forecast import Lookout
@@ -57,13 +57,17 @@ class Scan:
     progress: Progress
     tally: Tally = Tally()  # noqa: RUF009 (a tuple)
 
+    @classmethod
+    def of_all(cls, source: PairSource, threads: int, progress: Progress) -> "Scan":
+        return cls(source, upper_blocks(len(source.names), source.side), threads, progress)
+
     def results(self, keep: Callable[[Tile], Kept]) -> Iterator[Kept]:
         """In the order of the blocks. `keep` runs on the worker.
 
         For a source with a checkpoint or a crew, it must give a `Tile` or a `PairList`.
         """
         total, checkpoint = max(1, sum(b.n_pairs for b in self.blocks)), self.source.checkpoint
-        lookout, done = Lookout(_ADVICE), 0
+        lookout, done, self.tally = Lookout(_ADVICE), 0, Tally()
         for kept, tally in self._recalled(checkpoint) if checkpoint else ():
             self.tally, done = self.tally.merge(tally), done + 1
             yield kept

@@ -74,6 +74,8 @@ class PairSource:
     distance: "Callable[[Floats], Floats] | PairSource" = _unchanged
     min_shared: int = 0  # an empty cell whose count is below this is put down to that
     undefined_when: str = ""  # ends the warning about all other empty cells
+    too_short: Sequence[str] = ()  # items whose own count is below `min_shared`
+    never_defined: Sequence[str] = ()  # other items that have no value with any
     checkpoint: Checkpoint | None = None
     crew: Crew | None = None  # whose workers each hold `cells` under the label
 

@@ -1,7 +1,8 @@
 """All pairs at once, as an exactly symmetric array."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from codep_cli.messages import warn
 from codep_cli.pairs.scan import Scan
 from codep_cli.pairs.source import Block, Tile
 from codep_cli.scheduling.blocks import spans
+from codep_cli.scheduling.scratch import holding, scratch_file
 
-_ROWS_PER_SERIES = 128  # a series holds fewer than 2³² values
+_COLUMNS_PER_SERIES = 128  # a series holds fewer than 2³² values
 
 
 @dataclass
@@ -55,20 +57,52 @@ class Square:
                 for start in range(0, len(order), 64):
                     whole[:, start : start + 64] = whole[order, start : start + 64]
 
-    def frame(self) -> pl.DataFrame:
-        """A column of names, then one per item. Being symmetric, rows serve as columns uncopied."""
-        title = "name"
-        while title in self.names:
-            title += "_"
-        if title != "name":
-            warn(f"One of the series is called 'name', so the first column is headed {title!r}.")
-        # Slices of a long series cost a third of what a new series for each row does.
-        columns, count = [], len(self.names)
-        for part in spans(count, _ROWS_PER_SERIES):
-            cells = pl.Series(self.values[part].ravel(), nan_to_null=self.has_empty_cells)
-            for row, name in enumerate(self.names[part]):
-                columns.append(cells.slice(row * count, count).alias(name))
-        return pl.DataFrame([pl.Series(title, self.names, pl.String), *columns])
+    def frames(self) -> list[pl.DataFrame]:
+        """Being symmetric, its rows serve as columns uncopied."""
+        return [square_frame(self.names, slice(None), self.values, self.has_empty_cells)]
+
+
+def square_frame(names: Sequence[str], rows: slice, columns: Floats, has_nan: bool) -> pl.DataFrame:
+    """Some rows of a square: their names, then a column per item. `columns` is items × rows."""
+    # Slices of a long series cost a third of what a new series for each column does.
+    series, height = [pl.Series(unlike("name", names), names[rows], pl.String)], columns.shape[1]
+    for part in spans(len(names), _COLUMNS_PER_SERIES):
+        cells = pl.Series(columns[part].ravel(), nan_to_null=has_nan)
+        series += [
+            cells.slice(at * height, height).alias(name) for at, name in enumerate(names[part])
+        ]
+    return pl.DataFrame(series)
+
+
+def square_by_strips(scan: Scan) -> Iterator[pl.DataFrame]:
+    """A square too large to hold. Each tile waits on disk for the rows of its mirror image."""
+    names = scan.source.names
+    with scratch_file() as file:
+        for top, tiles in groupby(scan.tiles(), lambda tile: tile.block.top):
+            bottom = min(top + scan.source.side, len(names))
+            columns = np.empty((len(names), bottom - top))
+            with holding("half of the square"):
+                file.seek(8 * top * len(names))
+                file.readinto(columns[:top].reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+            for block, values, _ in tiles:
+                if block.on_diagonal:
+                    _mirror(columns[top:bottom], Block(0, len(values), 0, len(values)), values)
+                    continue
+                columns[block.columns] = values.T
+                with holding("half of the square"):
+                    file.seek(8 * (block.left * len(names) + top * values.shape[1]))
+                    file.write(values.tobytes())
+            yield square_frame(names, slice(top, bottom), columns, has_nan=True)
+
+
+def warn_of_first_heading(names: Sequence[str]) -> None:
+    if (title := unlike("name", names)) != "name":
+        warn(f"One of the series is called 'name', so the first column is headed {title!r}.")
+
+
+def unlike(heading: str, others: Sequence[str]) -> str:
+    """With as many underscores after it as set it apart."""
+    return unlike(heading + "_", others) if heading in others else heading
 
 
 def _mirror(whole: NDArray[Any], block: Block, part: NDArray[Any]) -> None:

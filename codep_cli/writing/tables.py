@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,11 +20,21 @@ def format_of(target: str | Path | None, asked: str | None = None) -> str:
     """The format that `--format` or else the file's extension names; CSV without either."""
     if asked:
         return choose("--format", asked, _WRITERS)
-    extension = Path(target or "").suffix.lower().removeprefix(".")
-    if extension and extension not in _WRITERS:
-        known = ", ".join(f".{name}" for name in _WRITERS)
-        raise UsageError(f"{target}: the extension is none of {known}. Rename it or give --format.")
-    return extension or "csv"
+    if (form := _extension(target or "")) not in _WRITERS:
+        raise UsageError(
+            f"{target}: the extension is none of {_KNOWN}. Rename it or give --format."
+        )
+    return form
+
+
+def check_extension(flag: str, target: str | os.PathLike[str]) -> None:
+    """For a file that `--format` does not govern."""
+    if _extension(target) not in _WRITERS:
+        raise UsageError(f"{flag} {os.fspath(target)}: the extension is none of {_KNOWN}.")
+
+
+def _extension(target: str | os.PathLike[str]) -> str:
+    return Path(target).suffix.lower().removeprefix(".") or "csv"
 
 
 def write_batches(batches: Iterable[pl.DataFrame], file: BinaryIO, form: str) -> None:
@@ -111,11 +122,16 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     rest = iter(batches)
     first = next(rest)
 
+    sink: Any = _Sink(file)
+
     def source(*_: object) -> Iterator[pl.DataFrame]:
         yield first
-        yield from rest
+        try:
+            yield from rest
+        except Exception as error:
+            sink.failure = error
+            raise
 
-    sink: Any = _Sink(file)
     try:
         table = register_io_source(source, schema=first.schema)
         table.sink_parquet(sink, row_group_size=_ROW_GROUP)
@@ -124,11 +140,11 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
 
 
 class _Sink:
-    """Keeps the reason why a write failed, which Polars may turn into a "transport error"."""
+    """Keeps the reason for a failure, which Polars turns into an error of its own."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.flush = file, file.flush
-        self.failure: OSError | None = None
+        self.failure: Exception | None = None
 
     def write(self, data: bytes) -> int:
         try:
@@ -144,3 +160,4 @@ _WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], None]] = {
     "jsonl": _write_jsonl,
     "parquet": _write_parquet,
 }
+_KNOWN = ", ".join(f".{name}" for name in _WRITERS)

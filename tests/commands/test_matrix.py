@@ -1,3 +1,4 @@
+import filecmp
 import io
 import json
 import subprocess
@@ -152,6 +153,9 @@ def test_a_plot_without_matplotlib_names_the_extra(codep, prices, monkeypatch):
         ("--linkage-method median", 2, "--linkage-method takes"),
         ("--plot map.bmp", 2, ".png, .svg or .pdf"),
         ("--linkage tree.csv -o tree.leaves.csv", 2, "two outputs"),
+        ("--linkage tree.txt", 2, "--linkage tree.txt: the extension"),
+        ("--linkage .", 2, "plain file"),
+        ("--linkage -", 2, "plain file"),
         ("--plot nowhere/map.png", 1, "Cannot write"),
         ("--columns USD", 1, "needs two series"),
     ],
@@ -169,10 +173,37 @@ def test_the_api_does_not_overwrite_its_input(noise):
         matrix(file, linkage=file)
 
 
-def test_a_square_that_cannot_fit_is_refused(codep, noise):
-    result = codep("matrix", noise([f"s{i}" for i in range(25_000)], rows=3), "--memory", "4GB")
+@pytest.mark.parametrize(
+    ("flags", "cause"), [("-o big.parquet", "a CSV file"), ("--order cluster", "for a tree")]
+)
+def test_a_square_that_must_be_held_and_cannot_is_refused(codep, noise, flags, cause):
+    file = noise([f"s{i}" for i in range(25_000)], rows=3)
+    result = codep("matrix", file, "--memory", "4GB", *flags.split())
     assert result.exit_code == 1
-    assert "as a square (--top-k" in result.stderr
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("flags", ["", "--tau 1"])
+def test_a_table_larger_than_the_memory_goes_to_its_file(codep, noise, monkeypatch, flags):
+    command = ["matrix", noise([f"s{i}" for i in range(3400)], rows=4), *flags.split()]
+    codep(*command, "-o", "held.csv")
+    monkeypatch.setattr("codep_cli.scheduling.resources._memory_in_use", lambda: 0)
+    assert codep(*command, "-o", "passed.csv", "--memory", "130MB").exit_code == 0
+    assert filecmp.cmp("held.csv", "passed.csv", shallow=False)
+
+
+def test_an_empty_or_constant_series_is_told_of_once(codep):
+    Path("in.csv").write_text("a,b,flat,void\n1.5,2,7,\n2.5,1,7,\n0.5,4,7,\n3.5,3,7,\n")
+    too_few, undefined = codep("matrix", "in.csv").stderr.splitlines()
+    assert "3 of 6 pairs" in too_few
+    assert too_few.endswith(": void.")
+    assert "2 of 6 pairs" in undefined
+    assert undefined.endswith(": flat.")
+
+
+def test_a_linkage_without_an_extension_is_csv(codep, prices):
+    assert codep("matrix", prices, *RETURNS, "--linkage", "tree").exit_code == 0
+    assert pl.read_csv("tree").height + 1 == pl.read_csv("tree.leaves.csv").height == 29
 
 
 def test_threads_give_way_to_the_memory_limit():

@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import pdist, squareform
 
-from codep_cli import CodepError, DataError
-from codep_cli.pairs.arrange import arrange
+from codep_cli import DataError
+from codep_cli.pairs.arrange import Budget, arrange
 from codep_cli.pairs.layout import LINKAGE_METHODS, Layout
 from codep_cli.pairs.source import PairSource
 from codep_cli.scheduling.blocks import ignore_progress
-from codep_cli.scheduling.resources import Resources
 
-RESOURCES = Resources.of(threads=2)
+AMPLE = Budget(threads=2, sorting_bytes=1e9)
 
 
 def source_of(values, side=3, **traits):
@@ -31,8 +30,10 @@ def source_of(values, side=3, **traits):
     return PairSource([f"s{i}" for i in range(count)], "score", cells, side, 0, **traits)
 
 
-def table(source, **layout):
-    return pl.concat(arrange(source, Layout(**layout), RESOURCES, ignore_progress).frames)
+def table(source, budget=AMPLE, **layout):
+    frames = arrange(source, Layout(**layout), budget, ignore_progress).frames
+    assert pl.concat(frames()).equals(pl.concat(frames()))
+    return pl.concat(frames())
 
 
 def rows_of(values, pairs):
@@ -55,6 +56,7 @@ def squares(draw):
 def test_square_and_long(values, side):
     source = source_of(values, side)
     np.testing.assert_array_equal(table(source).drop("name").to_numpy(), values)
+    assert table(source, AMPLE._replace(by_strips=True)).equals(table(source))
     assert table(source, long=True).rows() == rows_of(values, combinations(range(len(values)), 2))
 
 
@@ -65,8 +67,9 @@ def test_square_and_long(values, side):
     st.sampled_from([None, 1, 2, 5, 100]),
     st.sampled_from([None, 0, 0.3, 2]),
     st.sampled_from([None, 0, 1]),
+    st.sampled_from([1, 600, 1e9]),
 )
-def test_the_closest_pairs(values, side, largest_first, top_k, tau, against):
+def test_the_closest_pairs(values, side, largest_first, top_k, tau, against, room):
     pairs = list(combinations(range(len(values)), 2))
     if against is not None:
         pairs = [(against, other) for other in range(len(values)) if other != against]
@@ -77,14 +80,14 @@ def test_the_closest_pairs(values, side, largest_first, top_k, tau, against):
         pairs = sorted((pair for pair in pairs if key[pair] <= bar), key=key.get)[:top_k]
     source = source_of(values, side, largest_first=largest_first)
     name = None if against is None else f"s{against}"
-    found = table(source, long=True, top_k=top_k, tau=tau, against=name)
+    found = table(source, Budget(2, room), long=True, top_k=top_k, tau=tau, against=name)
     assert found.rows() == rows_of(values, pairs)
 
 
 @given(squares())
 def test_empty_pairs_are_counted_by_cause(values):
     source = source_of(values, min_shared=5)
-    scan = arrange(source, Layout(top_k=1), RESOURCES, ignore_progress).scan
+    scan = arrange(source, Layout(top_k=1), AMPLE, ignore_progress).scan
     pairs = list(combinations(range(len(values)), 2))
     empty = [i + j < 5 for i, j in pairs if np.isnan(values[i, j])]
     assert scan.tally == (len(pairs), sum(empty), len(empty) - sum(empty))
@@ -95,7 +98,8 @@ def test_the_tree_is_scipys_and_orders_the_output(method):
     distances = pdist(np.random.default_rng(0).normal(size=(70, 3)))
     values, expected = squareform(distances), linkage(distances, method)
     source, layout = source_of(values, 16), {"order": "cluster", "linkage_method": method}
-    frames, _, _, tree = arrange(source, Layout(**layout), RESOURCES, ignore_progress)
+    frames, _, _, tree = arrange(source, Layout(**layout), AMPLE, ignore_progress)
+    frames = frames()
     np.testing.assert_array_equal(tree.linkage, expected)
     order = leaves_list(expected)
     assert frames[0].columns[1:] == frames[0]["name"].to_list() == [f"s{i}" for i in order]
@@ -113,9 +117,3 @@ def test_the_emptiest_items_stay_out_of_the_tree_and_come_last(caplog):
 def test_a_square_without_a_pair_has_no_tree():
     with pytest.raises(DataError, match="nothing to cluster"):
         table(source_of(np.full((3, 3), np.nan)), order="cluster")
-
-
-def test_a_ranking_too_long_for_the_memory_is_refused():
-    source = source_of(np.zeros((9, 9)))
-    with pytest.raises(CodepError, match="stricter --tau"):
-        arrange(source, Layout(tau=1), Resources(1, 1), ignore_progress)
