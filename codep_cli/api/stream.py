@@ -254,9 +254,9 @@ class Stream:
 
     def _end_epoch(self) -> None:
         memory, settings, start = self._memory, self._settings, perf_counter() - loading_seconds()
-        changed, pace = self._window.refresh(), memory.pace
+        change, pace = self._window.refresh(), memory.pace
         try:
-            mode = self._tracker.refresh(self._window.values, changed)
+            mode = self._tracker.refresh(self._window.values, change)
         except OverflowOfResults as overflow:
             self._release()
             raise UsageError(

@@ -78,7 +78,7 @@ class Settings:
             )
         if self.mode == "incremental" and not can_be_incremental(query):
             raise UsageError(
-                "--mode incremental is for pearson and euclidean, without --signed. "
+                "--mode incremental is for pearson, spearman and euclidean, without --signed. "
                 "Use --mode recompute."
             )
 

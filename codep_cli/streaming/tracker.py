@@ -18,19 +18,20 @@ from codep_cli.search.engine import OverflowOfResults, Search, Watch
 from codep_cli.search.problem import Means, Problem
 from codep_cli.search.query import Query
 from codep_cli.search.records import Records, best_first, columns_of, joined, record_type, rows_of
-from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.search.scores.measure import Refreshable, prepare_measure
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.series.gaps import FEWEST_ROWS
-from codep_cli.streaming.live_measures import LIVE_MEASURES, LiveMeasure
+from codep_cli.streaming.live_products import LiveProducts
 from codep_cli.streaming.modes import Chooser, CostLine
 from codep_cli.streaming.touching import LARGEST_PATTERN, groups_touching
+from codep_cli.streaming.window import Change
 
 _FEWEST_SPARES = 16  # results kept beyond the best k, to take the place of those that fall
 
 
 def can_be_incremental(query: Query) -> bool:
-    return query.measure in LIVE_MEASURES and not query.signed
+    return query.measure in ("pearson", "spearman", "euclidean") and not query.signed
 
 
 class Tracker:
@@ -56,6 +57,7 @@ class Tracker:
         self._max_results = math.inf if query.top_k else max_results
         self._chooser = Chooser()
         self._problem: Problem | None = None
+        self._live: LiveProducts | None = None
         self._pool = self._empty = np.empty(0, record_type(query.pattern))
         self._last: Records | None = None  # None if the pool holds every result
         self.taking_part: Bools = np.empty(0, bool)
@@ -70,12 +72,15 @@ class Tracker:
             results["members"] = np.r_[members, -1][results["members"]]
         return results
 
-    def refresh(self, values: Floats, changed: Ints | None) -> str:
-        """Follow a change to some series, or to all if None. Returns the mode that it took."""
+    def refresh(self, values: Floats, change: Change) -> str:
+        """Follow a change to the window. Returns the mode that it took."""
+        changed = change.series
         if changed is not None and not len(changed):
             return "incremental" if self._mode != "recompute" else "recompute"
         with one_blas_thread():
             if changed is not None and self._updated(values, changed):
+                return "incremental"
+            if change.slid and self._slid(values):
                 return "incremental"
             with _timing(self._chooser.recompute, 1.0):
                 self._recompute(values)
@@ -85,7 +90,7 @@ class Tracker:
         taking_part = _vary(values)
         seeds = self._pool if np.array_equal(taking_part, self.taking_part) else self._empty
         self.taking_part, series = taking_part, np.flatnonzero(taking_part)
-        self._series, self._problem, self._pool = series, None, self._empty
+        self._series, self._problem, self._live, self._pool = series, None, None, self._empty
         targets, barring = self._targets, self._barring
         if targets is not None:
             targets = series.searchsorted(targets[taking_part[targets]]).astype(np.int32)
@@ -101,8 +106,8 @@ class Tracker:
             barred if barring else None,
             self._resources,
         )
-        if can_be_incremental(self._query):
-            measure = LIVE_MEASURES[self._query.measure](measure)
+        if self._mode != "recompute" and isinstance(measure, Refreshable):
+            self._live = LiveProducts(measure, self._query, self._resources.threads)
         self._problem = Problem(measure, self._query, targets, Means(self._resources, Stopwatch()))
         self._search(self._problem, seeds)
 
@@ -114,18 +119,30 @@ class Tracker:
         self._pool = joined(list(search.run().results.batches(1 << 20)))
         self._last = self._pool[-1:] if len(self._pool) == size else None
 
+    def _slid(self, values: Floats) -> bool:
+        """Search again on updated products. A new row moves other rows' ranks too."""
+        problem, live = self._problem, self._live
+        if not problem or not live or self._query.measure == "spearman":
+            return False
+        if not np.array_equal(_vary(values), self.taking_part):
+            return False
+        if not live.slide(values if self.taking_part.all() else values[self._series]):
+            return False
+        self._problem = Problem(live.measure, self._query, problem.targets, problem.means)
+        self._search(self._problem, self._pool)
+        return True
+
     def _updated(self, values: Floats, changed: Ints) -> bool:
         """Revisit only the changed series, if that is possible and likely to be quicker."""
-        problem, chooser = self._problem, self._chooser
-        if self._mode == "recompute" or not problem or not isinstance(problem.measure, LiveMeasure):
+        problem, live, chooser = self._problem, self._live, self._chooser
+        if not problem or not live:
             return False
-        measure, share = problem.measure, len(changed) / len(values)
-        ready = measure.nearness is not None
+        share, ready = len(changed) / len(values), live.nearness is not None
         if self._mode == "hybrid" and not chooser.prefers_incremental(share, ready=ready):
             return False
         if not ready:
             with _timing(chooser.switch, 1.0):
-                measure.make_ready()
+                live.make_ready()
         new = values[changed]
         vary = _vary(new)
         if (vary != self.taking_part[changed]).any():
@@ -134,26 +151,26 @@ class Tracker:
             return True
         members = self._series.searchsorted(changed[vary])
         with _timing(chooser.incremental, share):
-            if not measure.replace(members, new if vary.all() else new[vary]):
+            if not live.replace(members, new if vary.all() else new[vary]):
                 return False
-            if not self._revisited(problem, measure, members):
-                fresh = Problem(measure, self._query, problem.targets, problem.means)
+            if not self._revisited(problem, live, members):
+                fresh = Problem(live.measure, self._query, problem.targets, problem.means)
                 self._search(fresh, self._pool)
         return True
 
-    def _revisited(self, problem: Problem, measure: LiveMeasure, changed: Ints) -> bool:
+    def _revisited(self, problem: Problem, live: LiveProducts, changed: Ints) -> bool:
         """Swap the pool's groups with a changed member for those that qualify now."""
         query, last = self._query, self._last
         cut = query.score_range[0] if query.tau is None else query.tau
         cut = (cut if last is None else max(cut, float(last["score"][0]))) - SCORE_SLACK
-        limits = measure.limits(cut)
-        if query.pattern.size > LARGEST_PATTERN.size or not limits or not measure.nearness:
+        limits = live.limits(cut)
+        if query.pattern.size > LARGEST_PATTERN.size or not limits or not live.nearness:
             return False
-        is_changed = np.zeros(measure.n_series + 1, bool)  # the last is for the padding of −1
+        is_changed = np.zeros(problem.n_series + 1, bool)  # the last is for the padding of −1
         is_changed[changed] = True
         batches = [self._pool[~is_changed[self._pool["members"]].any(axis=1)]]
         for shape in problem.shapes:
-            groups = groups_touching(measure.nearness, changed, shape, limits)
+            groups = groups_touching(live.nearness, changed, shape, limits)
             if groups is None:
                 return False
             if len(groups):

@@ -1,6 +1,7 @@
 """The window that is searched: the slots, transformed. Only what changed is worked out again."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,11 @@ def look_back(transforms: Sequence[Transform]) -> int:
     return ones.shape[1] - _applied(transforms, ones, over_time=True).shape[1]
 
 
+class Change(NamedTuple):
+    series: Ints | None  # those that have other values; None for all
+    slid: bool  # whether the oldest row went and a new one came, and nothing else changed
+
+
 class Window:
     def __init__(
         self, n_series: int, length: int, aggregate: str, transforms: Sequence[Transform]
@@ -51,13 +57,14 @@ class Window:
         sizes = np.abs(values)
         return ((values if self._positive else sizes) < self._smallest) | (sizes > self._largest)
 
-    def refresh(self) -> Ints | None:
-        """Bring `values` up to date. Returns the changed series; None if the window slid."""
+    def refresh(self) -> Change:
+        """Bring `values` up to date."""
         slots = self.slots
         slid, width = slots.opened - self._opened, max(len(slots.keys) - self._look_back, 0)
         changed = None if slid else np.flatnonzero(slots.changed_from != UNCHANGED)
         count = min(width, slots.opened - min(int(slots.changed_from.min()), self._opened))
         slots.changed_from[:], self._opened = UNCHANGED, slots.opened
+        in_step = slid == count == 1 and width == self._rows.shape[1]
         if slid:
             self._slide(slid, width)
         if count:
@@ -70,7 +77,7 @@ class Window:
             self.values = _applied(self._transforms, self._rows, over_time=False)
         elif len(changed):
             self.values[changed] = _applied(self._transforms, self._rows[changed], over_time=False)
-        return changed
+        return Change(changed, in_step and self.values is self._rows)
 
     def _slide(self, count: int, width: int) -> None:
         before, kept = self._rows, width - count

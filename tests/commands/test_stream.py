@@ -173,7 +173,8 @@ def test_nothing_in_a_feed_stops_it_or_changes_a_result(stream, ticks, expected)
         "strayTimes": 1,
     }
     assert [epoch["nArrivals"] for epoch in stats["epochs"]] == [0] + [6] * 40
-    assert all(epoch["mode"] == "recompute" and epoch["duration"] > 0 for epoch in stats["epochs"])
+    assert all(epoch["duration"] > 0 for epoch in stats["epochs"])
+    assert {epoch["mode"] for epoch in stats["epochs"]} == {"recompute", "incremental"}
 
 
 def test_after_a_long_pause_the_window_fills_again(ticks):
@@ -245,7 +246,7 @@ def test_an_output_file_is_appended_to(stream, expected):
         ("--window 2", 2, "3 or more"),
         ("--window 1000000000000", 1, "--memory"),
         ("--aggregate sum", 2, "Use diff"),
-        ("--mode incremental --measure spearman", 2, "--mode recompute"),
+        ("--mode incremental --measure manhattan", 2, "--mode recompute"),
         ("-o events.csv", 2, ".jsonl"),
         ("--state rows.csv", 2, "is an input"),
         ("--max-results 1", 2, "Raise --tau"),

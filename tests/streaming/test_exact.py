@@ -7,8 +7,15 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 from codep_cli import Stream, detect
+from codep_cli.scheduling.resources import Resources
+from codep_cli.search.query import Query
+from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.search.shapes import Shape
+from codep_cli.search.tolerances import SCAN_ROUNDING
+from codep_cli.streaming.live_products import LiveProducts
 from codep_cli.streaming.modes import MODES, Chooser
 from tests.oracle import stream as oracle
 from tests.streaming.feeds import (
@@ -73,7 +80,7 @@ def test_every_epoch_equals_brute_force(seed, query):
     windows = [feed.window(), *oracle.windows(feed, ticks, epoch_arrivals=3)]
     expected = [oracle.results(window, **query) for window in windows]
     assert len({str(rows) for rows in expected}) > 10
-    incremental = query.get("measure", "pearson") in ("pearson", "euclidean")
+    incremental = query.get("measure", "pearson") in ("pearson", "spearman", "euclidean")
     options |= {"window": WINDOW, "slot": 10, "epoch_arrivals": 3}
     told = []
     for mode in MODES if incremental else ["hybrid"]:
@@ -146,8 +153,7 @@ def test_many_series_equal_detect(query):
         assert "signed" not in query or stream.results["signs"].equals(found["signs"])
         expected = numbered(found.to_dicts())
         assert expected
-        assert_same(numbered(stream.best()), expected)
-        assert "measure" in query or numbered(stream.best()) == expected
+        assert numbered(stream.best()) == expected
     assert stream.stats["modes"][options["mode"]]["nEpochs"] > 10
 
 
@@ -171,6 +177,45 @@ def test_incremental_keeps_groups_right_at_the_threshold(seed, query, spread, of
     stream = Stream(history, epoch_arrivals=1, mode="incremental", **query)
     stream.tick(290, f"s{series}", rows[-1, series])
     assert stream.best() == Stream(history_frame(rows), **query).best()
+
+
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 10**6),
+    query=st.sampled_from([{}, EUCLIDEAN, EUCLIDEAN | {"combine": "sum"}]),
+    spread=st.sampled_from([1e-7, 1e-3, 1]),
+    offset=st.sampled_from([0, 1e6]),
+    outlier=st.sampled_from([0, 5, 1e3, 1e12]),
+)
+def test_sliding_keeps_groups_right_at_the_threshold(seed, query, spread, offset, outlier):
+    """The threshold is a score of the last window, and outliers have come and gone by then."""
+    rng = np.random.default_rng(seed)
+    rows = related(rng, 4, 60)[:, rng.integers(4, size=14)] * rng.choice([1, 1, -1, 30], 14)
+    rows += offset + spread * rng.standard_normal(rows.shape)
+    rows[rng.integers(60, size=3), rng.integers(14, size=3)] += outlier
+    scores = detect(rows[-20:], top_k=300, **query).results["similarity"]
+    query = query | {"tau": float(rng.choice(scores))}
+    stream = Stream(rows[:20], **query)
+    assert "incremental" in {epoch.mode for epoch in stream.push(rows[20:])}
+    assert numbered(stream.best()) == numbered(detect(rows[-20:], **query).results.to_dicts())
+
+
+@pytest.mark.parametrize("measure", ["pearson", "euclidean"])
+def test_slid_products_stay_within_their_stated_error(measure):
+    rng, query = np.random.default_rng(4), Query(measure, Shape(1, 2))
+    values = rng.standard_t(1.5, (12, 1500)) * np.exp(-np.arange(1500) / 100)
+    live, n_slid = None, 0
+    for window in sliding_window_view(values, 50, axis=1).swapaxes(0, 1).copy():
+        if live and live.slide(window):
+            n_slid += 1
+        else:
+            live = LiveProducts(prepare_measure(window, query, None, Resources.of()), query, 1)
+        vectors, space = live.measure.spaces.vectors, live.measure.spaces.plain
+        exact = vectors @ vectors.T
+        errors = np.abs(space.pairs - exact) / np.sqrt(np.outer(*[exact.diagonal()] * 2))
+        assert np.nanmax(errors) < space.error - SCAN_ROUNDING
+        assert np.array_equal(space.pairs, space.pairs.T, equal_nan=True)
+    assert n_slid > 1000
 
 
 def test_top_k_is_refilled_when_its_leaders_fall():

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Floats32, Ints32
+from codep_cli.arrays import Floats, Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.quadratic import Geometry
@@ -13,23 +13,23 @@ from codep_cli.search.anchors.scanning import Grower
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.scores.distances import Sides, difference, scaled_series, similarity
-from codep_cli.search.scores.measure import Extremes, Measure
+from codep_cli.search.scores.measure import Extremes, Refreshable
 from codep_cli.search.scores.products import Products, dot, lazy_products, pair_sums, side_product
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import LOST_DIGITS, UNDERFLOW
 
 
-class Euclidean(Measure):
+class Euclidean(Refreshable):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         self._sides = Sides(values, query.combine == "mean")
         self._scaled = scaled_series(self._sides, resources.threads)
-        self._spaces = Spaces(self._scaled.vectors, resources)
-        self.pairs, self.own = self._spaces.plain.pairs, self._spaces.plain.squares
-        self._products = lazy_products(self._scaled.vectors, resources)
+        # Not of the scaled series: their centre would let other series touch a group's last bits.
+        products = lazy_products(values, resources, apart=self._sides.means)
+        self._stand_on(Spaces(self._scaled.vectors, resources), products, resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores, scratch = np.empty(len(groups)), np.empty((2, self._sides.values.shape[1]))
-        _score(self._products, self._sides, self._scaled.scale, groups, shape.left, scratch, scores)
+        _score(self._products, self._sides, groups, shape.left, scratch, scores)
         return scores
 
     def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
@@ -45,21 +45,29 @@ class Euclidean(Measure):
         if cut <= 0:
             return None
         geometry = Geometry.BALL_OF_MEANS if self._sides.means else Geometry.BALL_OF_SUMS
-        return quadratic_grower(self._spaces, geometry, self._reach, shape, cut, n_roots)
+        return quadratic_grower(self._spaces, geometry, self.reach, shape, cut, n_roots)
 
-    def _reach(self, cuts: Floats) -> Floats:
+    def reach(self, cuts: Floats) -> Floats:
+        """The squared distance between two sides' vectors at which each cut is still reached."""
         return self._scaled.distances(cuts) ** 2 + UNDERFLOW
+
+    def slide(self, values: Floats, error: float) -> bool:
+        centre, middle = self._scaled.centre, float(np.sort(values[:, -1])[len(values) // 2])
+        centre[:] = np.append(centre[1:], middle * self._sides.means * self._scaled.scale)
+        return super().slide(values, error)
+
+    def _take(self, series: Ints | slice, values: Floats) -> bool:
+        scaled = self._scaled
+        if max(values.max(), -values.min()) > 0.5 / scaled.scale:
+            return False
+        self._sides.values[series] = values
+        scaled.vectors[series] = values * scaled.scale - scaled.centre
+        return True
 
 
 @scan_kernel
 def _score(
-    products: Products,
-    sides: Sides,
-    scale: float,
-    groups: Ints32,
-    n_left: int,
-    scratch: Floats,
-    scores: Floats,
+    products: Products, sides: Sides, groups: Ints32, n_left: int, scratch: Floats, scores: Floats
 ) -> None:
     x, y = _weights(sides.means, n_left, groups.shape[1] - n_left)
     for at in range(len(groups)):
@@ -70,7 +78,7 @@ def _score(
         square = x * x * xx - 2 * x * y * xy + y * y * yy
         terms = x * x * x_terms + 2 * x * y * cross_terms + y * y * y_terms
         if square > LOST_DIGITS * terms + UNDERFLOW:
-            scores[at] = similarity(math.sqrt(square) / scale)
+            scores[at] = similarity(math.sqrt(square))
         else:
             difference(sides, groups[at], n_left, scratch)
             scores[at] = similarity(math.sqrt(dot(scratch[0], scratch[0])))

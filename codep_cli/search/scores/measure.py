@@ -2,19 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Bools, Floats, Floats32, Ints32
-from codep_cli.scheduling.blocks import spans
+from codep_cli.arrays import Bools, Floats, Floats32, Ints, Ints32
+from codep_cli.scheduling.blocks import map_blocks, spans
 from codep_cli.scheduling.paging import fetch_rows, square_bytes
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.scanning import Grower, scan_bytes
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
+from codep_cli.search.scores.products import Products, lazy_products
 from codep_cli.search.shapes import Shape
+from codep_cli.series.standardise import series_blocks
 
 Barred = Callable[[slice], Bools]  # for some series, which of all series they may not join
 
@@ -80,6 +83,43 @@ class Measure(ABC):
     @property
     def singles(self) -> Extremes:
         return Extremes(self.pairs, self.pairs, self.own, self.own)
+
+
+class Refreshable(Measure):
+    """A measure on inner products whose series can change in place, unless it is signed.
+
+    `pairs` and `own` are left for the caller to bring in line with the new `spaces.vectors`. After
+    a change that returns False, the measure is of no further use.
+    """
+
+    def _stand_on(self, spaces: Spaces, products: Products, resources: Resources) -> None:
+        self._spaces, self._unflattened = spaces, copy(spaces)
+        self._products, self._resources = products, resources
+        self.pairs, self.own = spaces.plain.pairs, spaces.plain.squares
+
+    @property
+    def spaces(self) -> Spaces:
+        return self._spaces
+
+    def refresh(self, series: Ints, values: Floats) -> bool:
+        """Give some series new values."""
+        self._spaces = copy(self._unflattened)
+        self._products = self._products._replace(memo=np.empty(0))  # too few would be asked twice
+        return self._take(series, values)
+
+    def slide(self, values: Floats, error: float) -> bool:
+        """Drop the oldest row for a new one. From now on `pairs` may be off by `error`."""
+        products, resources = self._products, self._resources
+        self._unflattened.plain = self._unflattened.plain._replace(error=error)
+        self._spaces = copy(self._unflattened)
+        self._products = lazy_products(products.vectors, resources, apart=products.apart)
+        parts = series_blocks(values)
+        threads = min(resources.threads, len(parts))
+        return all(map_blocks(lambda part: self._take(part, values[part]), parts, threads))
+
+    @abstractmethod
+    def _take(self, series: Ints | slice, values: Floats) -> bool:
+        """Store the vectors of these series."""
 
 
 def prepare_measure(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Floats32, Ints32
+from codep_cli.arrays import Floats, Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.quadratic import Geometry
@@ -12,7 +12,7 @@ from codep_cli.search.anchors.quadratic_grower import quadratic_grower
 from codep_cli.search.anchors.scanning import Grower
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
-from codep_cli.search.scores.measure import Extremes, Measure
+from codep_cli.search.scores.measure import Extremes, Refreshable
 from codep_cli.search.scores.products import (
     Products,
     dot,
@@ -28,12 +28,11 @@ from codep_cli.series.standardise import average_ranks, unit_vectors
 _LEAST_ANCHORED = 0.01  # below it the cone around an anchor is nearly the whole half-space
 
 
-class Pearson(Measure):
+class Pearson(Refreshable):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)
-        self._spaces = Spaces(units, resources, signed=query.signed)
-        self.pairs, self.own = self._spaces.plain.pairs, self._spaces.plain.squares
-        self._products = lazy_products(self._spaces.vectors, resources)
+        spaces = Spaces(units, resources, signed=query.signed)
+        self._stand_on(spaces, lazy_products(spaces.vectors, resources), resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores, sums = np.empty(len(groups)), np.empty((2, self._products.vectors.shape[1]))
@@ -54,10 +53,17 @@ class Pearson(Measure):
             return None
         return quadratic_grower(self._spaces, Geometry.CONE, _squared_sine, shape, cut, n_roots)
 
+    def _take(self, series: Ints | slice, values: Floats) -> bool:
+        self._spaces.vectors[series] = unit_vectors(values)
+        return True
+
 
 class Spearman(Pearson):
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         super().__init__(average_ranks(values, resources.threads), query, resources)
+
+    def _take(self, series: Ints | slice, values: Floats) -> bool:
+        return super()._take(series, average_ranks(values))
 
 
 def _squared_sine(cuts: Floats) -> Floats:

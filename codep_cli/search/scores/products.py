@@ -16,23 +16,36 @@ class Products(NamedTuple):
 
     vectors: Floats
     memo: Floats  # the lower triangle, 0 where unknown; empty when it would not fit
+    # Whether minus half the squared distance stands in for each product. In a combination whose
+    # weights sum to 0 the two come to the same, and a distance loses no digits to an offset.
+    apart: bool
 
 
-def lazy_products(vectors: Floats, resources: Resources) -> Products:
+def lazy_products(vectors: Floats, resources: Resources, *, apart: bool = False) -> Products:
     size = len(vectors) * (len(vectors) + 1) // 2
     fits = 8 * size <= min(_LARGEST_MEMO, resources.spare() / 8)
-    return Products(vectors, np.zeros(size if fits else 0))
+    return Products(vectors, np.zeros(size if fits else 0), apart)
 
 
 @scan_kernel
 def product(products: Products, a: int, b: int) -> float:
-    vectors, memo = products
+    memo = products.memo
     if len(memo) == 0:
-        return dot(vectors[a], vectors[b])
+        return _fresh_product(products, a, b)
     slot = np.int64(max(a, b)) * (max(a, b) + 1) // 2 + min(a, b)
     if memo[slot] == 0:
-        memo[slot] = dot(vectors[a], vectors[b])
+        memo[slot] = _fresh_product(products, a, b)
     return memo[slot]
+
+
+@scan_kernel(fastmath={"reassoc", "contract"})
+def _fresh_product(products: Products, a: int, b: int) -> float:
+    x, y, total = products.vectors[a], products.vectors[b], 0.0
+    if not products.apart:
+        return dot(x, y)
+    for row in range(len(x) if a != b else 0):
+        total += (x[row] - y[row]) ** 2
+    return -total / 2
 
 
 @scan_kernel
