@@ -5,19 +5,22 @@ of S = Σaᵢⱼbᵢⱼ, T = Σaᵢbᵢ and ab. Only S needs more than a pass ov
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from codep_cli.arrays import Bools, Floats, Ints, Ints32
-from codep_cli.jit import kernel
+from codep_cli.arrays import Bools, Floats, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.measures import row_pairs
 from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Places, ordering_of
 from codep_cli.measures.running_totals import Levels, add_at, level_starts, new_tree, total_below
-from codep_cli.measures.scorer import Pairs, Scorer, Whole
+from codep_cli.measures.scorer import Listed, Pairs, Scorer, Whole
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import scale_to_one, series_blocks
 
 _TOTAL, _VARIANCE = range(2)
+_FEWEST_CORRECTED = 4  # rows
 
 
 class _Sides(NamedTuple):
@@ -48,6 +51,10 @@ def _new_sides(series: int, rows: int) -> _Sides:
 class Family(Scorer):
     bytes_per_cell = ORDERING_BYTES_PER_CELL + 20
 
+    @classmethod
+    def block_side(cls, n_rows: int) -> int:
+        return row_pairs.block_side(n_rows) or super().block_side(n_rows)
+
     def prepare(self) -> None:
         sample = self.sample
         self._corrected = self.measure.name == "dcor2-corrected"
@@ -65,6 +72,29 @@ class Family(Scorer):
 
     def score(self, pairs: Pairs) -> Floats:
         sample = self.sample
+        whole = sample.n_rows >= _FEWEST_CORRECTED and not sample.has_gaps(pairs.left, pairs.right)
+        if whole and row_pairs.suits(sample.n_rows, pairs.wanted.shape, products=2):
+            squares = self._by_products(pairs)
+        else:
+            squares = self._by_tree(pairs)
+        return squares if self._corrected else np.sqrt(np.maximum(squares, 0))
+
+    def _by_products(self, pairs: Pairs) -> Floats:
+        sides, left, right = self._sides, pairs.left, pairs.right
+
+        def in_row_order(ascending: Floats, series: slice) -> Floats:
+            placed = np.empty_like(ascending[series])
+            np.put_along_axis(placed, sides.rows[series], ascending[series], axis=1)
+            return placed
+
+        x, y = in_row_order(sides.values, left), in_row_order(sides.values, right)
+        s = 2 * row_pairs.summed(x, y, lambda x, y: np.abs(x, out=x).T @ np.abs(y, out=y))
+        t = in_row_order(sides.distances, left) @ in_row_order(sides.distances, right).T
+        ab, variances = (np.outer(sums[left], sums[right]) for sums in sides.sums.T)
+        return _statistic(s, t, ab, self.sample.n_rows, self._corrected) / np.sqrt(variances)
+
+    def _by_tree(self, pairs: Pairs) -> Floats:
+        sample = self.sample
         starts, slots = level_starts(sample.n_rows)
         room = _Room(
             _new_sides(2, sample.n_rows),
@@ -73,25 +103,23 @@ class Family(Scorer):
             new_tree(slots, np.float64),
         )
         table = (sample.values, sample.present, sample.counts)
-        listed = (*pairs.listed(), pairs.shared[pairs.wanted])
-        squares = _squared_dcors(table, self._sides, listed, self._corrected, room, starts)
-        return pairs.spread(squares if self._corrected else np.sqrt(np.maximum(squares, 0)))
+        arguments = table, self._sides, self._corrected, room, starts
+        return pairs.spread(pairs.one_by_one(_squared_dcors, *arguments))
 
 
-@kernel
+@scan_kernel
 def _squared_dcors(
+    pairs: Listed,
+    results: Floats,
     table: tuple[Floats, Bools, Ints32],
     sides: _Sides,
-    pairs: tuple[Ints, Ints, Ints32],
     corrected: bool,
     room: _Room,
     starts: Levels,
-) -> Floats:
+) -> None:
     values, present, counts = table
-    left, right, shared = pairs
-    results = np.empty(len(left))
-    for pair in range(len(left)):
-        i, j, n = left[pair], right[pair], np.int64(shared[pair])
+    for pair in range(len(results)):
+        i, j, n = pairs.left[pair], pairs.right[pair], pairs.shared[pair]
         x, x_at, y, y_at = sides, i, sides, j
         if n < counts[i]:
             x, x_at = room.sides, np.int64(0)
@@ -103,10 +131,9 @@ def _squared_dcors(
         covariance = _statistic(s, t, x.sums[x_at, _TOTAL] * y.sums[y_at, _TOTAL], n, corrected)
         variances = x.sums[x_at, _VARIANCE] * y.sums[y_at, _VARIANCE]
         results[pair] = covariance / math.sqrt(variances) if variances > 0 else np.nan
-    return results
 
 
-@kernel
+@scan_kernel
 def _cross_sums(
     x: _Sides, x_at: Whole, y: _Sides, y_at: Whole, n: Whole, room: _Room, starts: Levels
 ) -> tuple[float, float]:
@@ -136,7 +163,7 @@ def _cross_sums(
     return 2 * s, t
 
 
-@kernel
+@scan_kernel
 def _fill_side(
     series: Floats, order: Places, keep: Bools, corrected: bool, sides: _Sides, at: Whole
 ) -> None:
@@ -148,7 +175,7 @@ def _fill_side(
         kept += np.uint64(keep[row])
     n = np.int64(kept)
     sides.sums[at, _TOTAL] = sides.sums[at, _VARIANCE] = 0.0
-    if n < (4 if corrected else 2):
+    if n < (_FEWEST_CORRECTED if corrected else 2):
         return
     if corrected:
         # The corrected statistic ignores how far out these two lie, but its rounding does not.
@@ -171,8 +198,8 @@ def _fill_side(
     sides.sums[at, _VARIANCE] = _statistic(2 * (n * squares - total**2), t, a * a, n, corrected)
 
 
-@kernel
-def _statistic(s: float, t: float, ab: float, n: Whole, corrected: bool) -> float:
+@register_jitable  # type: ignore[untyped-decorator]
+def _statistic(s: Any, t: Any, ab: Any, n: Whole, corrected: bool) -> Any:
     """Székely's U- or V-statistic, but for a factor that cancels."""
     if corrected:
         return s - 2 * t / (n - 2.0) + ab / ((n - 1.0) * (n - 2.0))

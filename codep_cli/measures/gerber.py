@@ -5,91 +5,116 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import kernel
-from codep_cli.measures.ranges import range_within
-from codep_cli.measures.scorer import Pairs, Scorer, count_products
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.measures.pearson import Correlations
+from codep_cli.measures.scorer import Listed, Pairs, Scorer, count_products
+from codep_cli.measures.shared_rows import copy_shared
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.standardise import scale_to_one, series_blocks
+from codep_cli.series.standardise import deviations, series_blocks
 
 Marks = NDArray[np.int8]
+
+_TOO_NEAR = 1e-8  # of a bar that comes from matrix products: a value this near may be either side
+_LEAST_BAR = 1e-290  # a lower one has too few digits
 
 
 class Family(Scorer):
     """Matrix products where two series have the same gaps; O(n) a pair where they differ."""
 
-    bytes_per_cell = 1
-    block_work = 4e7
-    longest_side = 200
+    bytes_per_cell = 10
+    block_work = 1e8
 
     def prepare(self) -> None:
-        sample = self.sample
-        self._marks = np.empty(sample.values.shape, np.int8)
+        sample, threads = self.sample, self.settings.threads
+        self._marks, self._bars = np.empty(sample.values.shape, np.int8), np.empty(sample.n_series)
+        self._marked = np.empty(sample.n_series)
 
         def fill(part: slice) -> None:
-            for i in range(part.start, part.stop):
-                _fill_marks(sample.values[i], sample.present[i], self.parameter, self._marks[i])
+            own = sample.values[part], sample.counts[part], self._marks[part]
+            _mark_all(*own, self.parameter, self._bars[part], self._marked[part])
 
-        run_blocks(fill, series_blocks(sample.values), self.settings.threads)
-        self._marked = np.count_nonzero(self._marks, axis=1)
+        run_blocks(fill, series_blocks(sample.values), threads)
+        if not sample.complete.all():
+            self._correlations = Correlations(sample, sample.values, threads)
 
     def score(self, pairs: Pairs) -> Floats:
         x, y = self._marks[pairs.left], self._marks[pairs.right]
         either = self._marked[pairs.left, None] + self._marked[pairs.right]
         values = count_products(x, y) / (either - count_products(x != 0, y != 0))
-        again = pairs.only(self.sample.gaps_differ(pairs))
-        if again.wanted.any():
-            table = (self.sample.values, self.sample.present)
-            values[again.wanted] = _mark_again(*table, *again.listed(), self.parameter)
+        if unlike := self.sample.with_unlike_gaps(pairs):
+            size, bars = self.sample.n_rows, self._bars_on_shared_rows(unlike)
+            room = np.empty((2, size)), np.empty((2, size), np.int8)
+            arguments = self.sample.values, bars, self.parameter, *room
+            values[unlike.wanted] = unlike.one_by_one(_mark_again, *arguments)
         return values
 
-
-@kernel
-def _mark_again(values: Floats, present: Bools, left: Ints, right: Ints, cut: float) -> Floats:
-    size = values.shape[1]
-    results, x, y = np.empty(len(left)), np.empty(size, np.int8), np.empty(size, np.int8)
-    for pair in range(len(left)):
-        i, j = left[pair], right[pair]
-        varied = _fill_marks(values[i], present[j], cut, x)
-        varied &= _fill_marks(values[j], present[i], cut, y)
-        agreement, either = 0, 0
-        for row in range(size):
-            agreement += x[row] * y[row]
-            either += (x[row] | y[row]) != 0
-        results[pair] = agreement / either if varied else np.nan
-    return results
+    def _bars_on_shared_rows(self, pairs: Pairs) -> Floats:
+        """Cσ of the left and the right series of each wanted pair; 0 where it is not known."""
+        sides = (pairs.left, None), (None, pairs.right)
+        bars = np.empty((2, np.count_nonzero(pairs.wanted)))
+        for own, side, moments in zip(bars, sides, self._correlations.moments(pairs), strict=True):
+            widening = np.sqrt(moments.spreads * self.sample.counts[side] / pairs.shared)
+            with np.errstate(over="ignore"):
+                known = ~moments.doubtful & (self._bars[side] > _LEAST_BAR)
+                own[:] = np.where(known, self._bars[side] * widening, 0)[pairs.wanted]
+        return bars
 
 
-@kernel
-def _fill_marks(series: Floats, keep: Bools, cut: float, marks: Marks) -> bool:
-    """Mark the rows that `keep` allows with −1, 0 or 1; False if the series is constant there."""
-    low, high = range_within(series, keep)
-    scale = scale_to_one(max(abs(low), abs(high))) if low < high else 1.0
-    # Moved by one of its own values first, a series with a large offset keeps its digits.
-    n, total, _ = _moments(series, keep, scale, low * scale, 0.0)
-    squares = _moments(series, keep, scale, low * scale, total / n)[2]
-    bar = cut * math.sqrt(squares / n) if low < high else np.inf
+@scan_kernel
+def _mark_all(
+    values: Floats, counts: Ints32, marks: Marks, cut: float, bars: Floats, marked: Floats
+) -> None:
+    for series in range(len(values)):
+        bars[series], marked[series] = _mark(values[series], counts[series], cut, marks[series])
+
+
+@scan_kernel
+def _mark(series: Floats, n: int, cut: float, marks: Marks) -> tuple[float, int]:
+    """Mark each row −1, 0 or 1. Return Cσ and the count of marks, which is 0 for a constant."""
+    scale, _, _, squares = deviations(series)
+    bar, marked = cut * math.sqrt(squares / n) if squares > 0 else np.inf, 0
     for row in range(len(series)):
         value = series[row] * scale
-        marks[row] = (np.int8(value >= bar) - np.int8(value <= -bar)) * keep[row]
-    return low < high
+        marks[row] = np.int8(value >= bar) - np.int8(value <= -bar)
+        marked += abs(value) >= bar
+    return bar / scale, marked
 
 
-@kernel(fastmath={"reassoc"})
-def _moments(
-    series: Floats, keep: Bools, scale: float, shift: float, mean: float
-) -> tuple[int, float, float]:
-    n, total, squares = 0, 0.0, 0.0
-    for row in range(len(series)):
-        counts = keep[row] & (series[row] == series[row])
-        value = _deviation(series[row], scale, shift, mean) if counts else 0.0
-        n += counts
-        total += value
-        squares += value * value
-    return n, total, squares
+@scan_kernel
+def _mark_again(
+    pairs: Listed,
+    results: Floats,
+    values: Floats,
+    bars: Floats,
+    cut: float,
+    room: Floats,
+    marks: Marks,
+) -> None:
+    for pair in range(len(results)):
+        x, y, n = values[pairs.left[pair]], values[pairs.right[pair]], pairs.shared[pair]
+        results[pair] = _against_bars(x, y, bars[0, pair], bars[1, pair])
+        if math.isnan(results[pair]):
+            copy_shared(x, y, room[0], room[1])
+            x_marked = _mark(room[0, :n], n, cut, marks[0])[1]
+            y_marked = _mark(room[1, :n], n, cut, marks[1])[1]
+            agreement, either = 0, 0
+            for row in range(n):
+                agreement += marks[0, row] * marks[1, row]
+                either += (marks[0, row] | marks[1, row]) != 0
+            results[pair] = agreement / either if x_marked and y_marked else np.nan
 
 
-@kernel(fastmath=False)
-def _deviation(value: float, scale: float, shift: float, mean: float) -> float:
-    """Apart from its caller, so that these steps keep their order while its sums may not."""
-    return value * scale - shift - mean
+@scan_kernel
+def _against_bars(x: Floats, y: Floats, x_bar: float, y_bar: float) -> float:
+    """The statistic; NaN if a bar is not known well enough to mark every value."""
+    if not (0 < x_bar < np.inf and 0 < y_bar < np.inf):
+        return np.nan
+    both, opposed, either, unsure = 0, 0, 0, 0
+    for row in range(len(x)):
+        a, b = abs(x[row]) - x_bar, abs(y[row]) - y_bar
+        both += (a >= 0) & (b >= 0)
+        opposed += (a >= 0) & (b >= 0) & ((x[row] < 0) != (y[row] < 0))
+        either += ((a >= 0) | (b >= 0)) & (a == a) & (b == b)
+        unsure += (abs(a) < _TOO_NEAR * x_bar) | (abs(b) < _TOO_NEAR * y_bar)
+    return np.nan if unsure else (both - 2 * opposed) / either

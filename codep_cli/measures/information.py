@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 from codep_cli.measures.pearson import Correlations
-from codep_cli.measures.ranges import range_within
 from codep_cli.measures.scorer import Pairs, Scorer, Whole
+from codep_cli.measures.shared_rows import range_within
 from codep_cli.measures.table import Measure
 from codep_cli.series.bins import bins_for_pairs, fill_codes
 
@@ -40,7 +40,6 @@ class _Binned(NamedTuple):
 class Family(Scorer):
     bytes_per_cell = 9
     block_work = 2e7
-    longest_side = 120
 
     def prepare(self) -> None:
         values = self.sample.values
@@ -60,7 +59,7 @@ class Family(Scorer):
         return self.score_with_kin(pairs, [self.measure])[self.measure]
 
     def score_with_kin(self, pairs: Pairs, kin: Sequence[Measure]) -> dict[Measure, Floats]:
-        sample, (left, right), bins = self.sample, pairs.listed(), self.bins(pairs)
+        sample, listed, bins = self.sample, pairs.listed(), self.bins(pairs)
         slots = 1 + pairs.wanted.shape[1]
         binned = _Binned(np.empty((slots, sample.n_rows), np.uint32), np.zeros((slots, 3)))
         most = int(bins.max(initial=0)) + 1
@@ -68,30 +67,33 @@ class Family(Scorer):
             max(_COPIES * min(most**2, sample.n_rows), sample.n_rows) + 3 * most, "u4"
         )
         table = (sample.values, sample.present, self._extremes)
-        entropies = _entropies(
-            table, left, right, pairs.right.start, bins, binned, tallies, _C_LOG_C
+        # Pairs with as many bins go together, so that a series is seldom binned again.
+        turns, entropies = (
+            np.argsort(bins.astype(np.uint16), kind="stable"),
+            np.empty((3, len(bins))),
         )
+        queue = (listed.left, listed.right, bins, turns)
+        _entropies(table, queue, pairs.right.start, binned, tallies, _C_LOG_C, entropies)
         return {measure: pairs.spread(_FORMULAS[measure.name](*entropies)) for measure in kin}
 
 
-@kernel
+@scan_kernel
 def _entropies(
     table: tuple[Floats, Bools, Ints],
-    left: Ints,
-    right: Ints,
+    queue: tuple[Ints, Ints, Ints, Ints],
     first_right: int,
-    bins: Ints,
     binned: _Binned,
     tallies: Tallies,
     c_log_c: Floats,
-) -> Floats:
+    entropies: Floats,
+) -> None:
     """Hx, Hy and Hxy of each pair; NaN where a series is constant."""
-    entropies = np.empty((3, len(left)))
-    for pair in range(len(left)):
+    (left, right, bins, turns), latest = queue, -1
+    for pair in turns:
         i, j, count = left[pair], right[pair], bins[pair]
         slot = 1 + j - first_right
-        if pair and i != left[pair - 1]:
-            binned.made_for[0, 2] = 0
+        if i != latest:
+            latest, binned.made_for[0, 2] = i, 0
         hx = hy = joint = np.nan
         if _bin(table, i, j, count, binned, np.int64(0)) and _bin(table, j, i, count, binned, slot):
             x, y = binned.codes[0], binned.codes[slot]
@@ -115,10 +117,9 @@ def _entropies(
             if occupied == y_occupied:
                 hy = joint
         entropies[0, pair], entropies[1, pair], entropies[2, pair] = hx, hy, joint
-    return entropies
 
 
-@kernel
+@scan_kernel
 def _bin(
     table: tuple[Floats, Bools, Ints], own: int, other: int, bins: int, binned: _Binned, slot: Whole
 ) -> bool:
@@ -138,7 +139,7 @@ def _bin(
     return True
 
 
-@kernel
+@scan_kernel
 def _find_extremes(values: Floats, extremes: Ints) -> None:
     for series in range(len(values)):
         low, high, lowest, highest = np.inf, -np.inf, 0, 0
@@ -150,7 +151,7 @@ def _find_extremes(values: Floats, extremes: Ints) -> None:
         extremes[series, 0], extremes[series, 1] = lowest, highest
 
 
-@kernel
+@scan_kernel
 def _count_all_cells(
     x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, cells: Tallies, c_log_c: Floats
 ) -> tuple[float, int]:
@@ -173,7 +174,7 @@ def _count_all_cells(
     return total, occupied
 
 
-@kernel
+@scan_kernel
 def _count_occupied_cells(
     x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, room: Tallies, c_log_c: Floats
 ) -> tuple[float, int]:
@@ -205,7 +206,7 @@ def _count_occupied_cells(
     return total, occupied
 
 
-@kernel
+@scan_kernel
 def _entropy(margin: Tallies, c_log_c: Floats) -> tuple[int, float, int]:
     n, total, occupied = 0, 0.0, 0
     for count in margin:
@@ -215,6 +216,6 @@ def _entropy(margin: Tallies, c_log_c: Floats) -> tuple[int, float, int]:
     return n, math.log(n) - total / n, occupied
 
 
-@kernel
+@scan_kernel
 def _times_log(count: Whole, c_log_c: Floats) -> float:
     return c_log_c[np.uint64(count)] if count < len(c_log_c) else count * math.log(count)

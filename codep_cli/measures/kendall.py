@@ -4,46 +4,74 @@ import math
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints, Ints32
-from codep_cli.jit import kernel
+from codep_cli.arrays import Floats, Floats32, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.measures import row_pairs
 from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Ordering, Places, ordering_of
 from codep_cli.measures.running_totals import Levels, add_at, level_starts, new_tree, total_below
-from codep_cli.measures.scorer import Pairs, Scorer
+from codep_cli.measures.scorer import Listed, Pairs, Scorer
 
 
 class Family(Scorer):
     bytes_per_cell = ORDERING_BYTES_PER_CELL
 
+    @classmethod
+    def block_side(cls, n_rows: int) -> int:
+        return row_pairs.block_side(n_rows) or super().block_side(n_rows)
+
     def prepare(self) -> None:
         self._ordering = ordering_of(self.sample, self.settings.threads)
 
     def score(self, pairs: Pairs) -> Floats:
-        starts, slots = level_starts(self.sample.n_rows)
-        return pairs.spread(
-            _taus(self._ordering, *pairs.listed(), new_tree(slots, np.int32), starts)
+        size, gaps = self.sample.n_rows, self.sample.has_gaps(pairs.left, pairs.right)
+        if row_pairs.suits(size, pairs.wanted.shape, products=4 if gaps else 1):
+            return self._by_products(pairs, gaps)
+        starts, slots = level_starts(size)
+        room = np.empty((3, size), np.uint32), new_tree(slots, np.int32)
+        return pairs.spread(pairs.one_by_one(_taus, self._ordering, *room, starts))
+
+    def _by_products(self, pairs: Pairs, gaps: bool) -> Floats:
+        ordering = self._ordering
+        x, y = (
+            np.where(ordering.present[side], ordering.below[side], np.nan).astype(np.float32)
+            for side in (pairs.left, pairs.right)
         )
+        if gaps:
+            balance, x_untied, y_untied = row_pairs.summed(x, y, _counts).astype(np.float64)
+        else:
+            balance = row_pairs.summed(x, y, lambda x, y: _signs(x).T @ _signs(y))
+            x_untied, y_untied = x.sum(axis=1, dtype=np.float64)[:, None], y.sum(axis=1)
+        return balance / np.sqrt(x_untied * y_untied)
 
 
-@kernel
-def _taus(ordering: Ordering, left: Ints, right: Ints, tree: Ints32, starts: Levels) -> Floats:
-    size = ordering.order.shape[1]
-    values = np.empty(len(left))
-    x, y, held = np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size, np.uint32)
-    for pair in range(len(left)):
-        order = ordering.order[left[pair]]
-        x_below, y_below = ordering.below[left[pair]], ordering.below[right[pair]]
-        here, there = ordering.present[left[pair]], ordering.present[right[pair]]
-        n = np.uint64(0)
-        for row in order:
+def _signs(steps: Floats32) -> Floats32:
+    return np.clip(steps, -1, 1, out=steps)
+
+
+def _counts(x: Floats32, y: Floats32) -> Floats32:
+    """Agreements less disagreements, and the pairs of shared rows that x and y do not tie."""
+    x_known, y_known = (x == x).astype(np.float32), (y == y).astype(np.float32)
+    x, y = (np.fmin(np.fmax(steps, -1), 1) * known for steps, known in ((x, x_known), (y, y_known)))
+    return np.array([x.T @ y, np.abs(x).T @ y_known, x_known.T @ np.abs(y)])
+
+
+@scan_kernel
+def _taus(
+    pairs: Listed, values: Floats, ordering: Ordering, room: Places, tree: Ints32, starts: Levels
+) -> None:
+    x, y, held = room[0], room[1], room[2]
+    for pair in range(len(values)):
+        i, j, n = pairs.left[pair], pairs.right[pair], np.uint64(0)
+        x_below, y_below, there = ordering.below[i], ordering.below[j], ordering.present[j]
+        for row in ordering.order[i, : ordering.counts[i]]:
             x[n], y[n] = x_below[row], y_below[row]
-            n += np.uint64(here[row] & there[row])
+            n += np.uint64(there[row])
         tree[:] = 0
         held[:] = 0
         values[pair] = _tau(x[:n], y[:n], held, tree, starts)
-    return values
 
 
-@kernel
+@scan_kernel
 def _tau(x: Places, y: Places, held: Places, tree: Ints32, starts: Levels) -> float:
     """Walk up x, comparing each row with those of a lower x, which the tree holds by their y."""
     n = len(x)

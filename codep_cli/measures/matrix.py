@@ -1,7 +1,5 @@
 """One measure for any block of pairs of a table's series."""
 
-import math
-
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
@@ -25,7 +23,8 @@ class MeasureMatrix:
         Of a run against itself, only the diagonal and the cells above it are filled.
         """
         shared = self._sample.shared_rows(rows, columns)
-        usable = self._usable[rows, None] & self._usable[columns]
+        usable = np.tile(self._usable[columns], (len(shared), 1))
+        usable[~self._usable[rows]] = False
         if self._sample.has_gaps(rows, columns):
             usable &= shared >= self._min_rows
         known = self._measure.diagonal
@@ -33,7 +32,8 @@ class MeasureMatrix:
         values = self._scorer.bounded(Pairs(rows, columns, shared, wanted))
         if rows == columns and known is not None:
             np.fill_diagonal(values, known)
-        np.copyto(values, np.nan, where=~usable)
+        if not usable.all():
+            np.copyto(values, np.nan, where=~usable)
         return values, shared
 
 
@@ -43,8 +43,7 @@ def usual_min_rows(n_rows: int) -> int:
 
 def block_side(measure: Measure, n_rows: int) -> int:
     """The series on each side of a block. Threads and memory play no part, so no bit moves."""
-    family = family_of(measure)
-    return max(1, min(family.longest_side, math.isqrt(int(family.block_work / n_rows))))
+    return family_of(measure).block_side(n_rows)
 
 
 def preparation_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
@@ -55,7 +54,7 @@ def preparation_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
 def block_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
     """The most that one thread takes, to score a block or to sort a batch of series."""
     side = min(n_series, block_side(measure, n_rows))
-    return max(100 * side * side + (18 * side + 64) * n_rows, min(24 * n_series * n_rows, 12 << 20))
+    return max(120 * side * side + (10 * side + 64) * n_rows, min(24 * n_series * n_rows, 12 << 20))
 
 
 def as_distance(measure: Measure, values: Floats) -> Floats:

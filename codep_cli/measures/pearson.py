@@ -1,16 +1,22 @@
 """Pearson's ρ and the three angular distances, from products of unit vectors."""
 
-import math
 from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import kernel
-from codep_cli.measures.scorer import Pairs, Sample, Scorer
+from codep_cli.arrays import Bools, Floats, Ints32
+from codep_cli.jit import scan_kernel
+from codep_cli.measures.scorer import Listed, Pairs, Sample, Scorer, Whole
+from codep_cli.measures.shared_rows import copy_shared
 from codep_cli.measures.table import Measure
-from codep_cli.series.standardise import fill_unit, unit_vectors
+from codep_cli.scheduling.blocks import run_blocks, spans
+from codep_cli.series.gram import STRETCH
+from codep_cli.series.standardise import Centring, centring, series_blocks, standardised
 
+_MOST_ROWS_HELD = 4 * STRETCH  # longer unit vectors are made a stretch at a time, as needed
+_CELLS_AT_ONCE = 1 << 15
 NEAR_ONE = 1e-4  # closer than this to ±1, 1 − |ρ| has too few digits to take its root
 # The sums over a pair's rows have lost digits if centring leaves less than this share of the
 # squares, or if those rows hold less than this share of the whole series' variance.
@@ -20,70 +26,105 @@ _HELD_BY_SHARED_ROWS = 1e-5
 # From (1 − ρ)/2 and (1 + ρ)/2, each of which is known to full precision when it is small.
 _FORMULAS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "pearson": lambda apart, along: np.where(apart < along, 1 - 2 * apart, 2 * along - 1),
-    "angular": lambda apart, along: np.sqrt(apart),
+    "angular": lambda apart, along: np.sqrt(apart, out=apart),
     "absolute-angular": lambda apart, along: np.sqrt(np.minimum(apart, along)),
     "squared-angular": lambda apart, along: np.sqrt(2 * apart * along),
 }
 
 
+class Moments(NamedTuple):
+    """Of one side's unit vectors, over each pair's shared rows. All are left × right."""
+
+    sums: Floats
+    spreads: Floats  # the sums of squares about the mean
+    doubtful: Bools  # where those have lost digits
+
+
 class Correlations:
-    """ρ over each pair's shared rows: one matrix product, or five where there are gaps."""
+    """ρ over each pair's shared rows: one matrix product, or up to five where there are gaps."""
 
     def __init__(self, sample: Sample, values: Floats, threads: int) -> None:
         self._sample, self._values = sample, values
-        self._units = unit_vectors(values, threads)
-        if not sample.complete.all():
-            np.copyto(self._units, 0.0, where=~sample.present)
+        self._centrings = np.empty((len(values), 4))
+        held = sample.n_rows <= _MOST_ROWS_HELD
+        self._held = np.empty(values.shape if held else (len(values), 0))
+
+        def fill(part: slice) -> None:
+            _fill_centrings(values[part], self._centrings[part], self._held[part])
+
+        run_blocks(fill, series_blocks(values), threads)
 
     def of(self, pairs: Pairs, name: str = "pearson") -> Floats:
         """The measure `name`, for pairs whose gaps may differ."""
-        rho = self._units[pairs.left] @ self._units[pairs.right].T
-        if self._sample.has_gaps(pairs.left, pairs.right):
-            return self._finish(pairs, name, *self._on_shared_rows(pairs, rho))
-        return self._finish(pairs, name, rho, False)
+        if not self._sample.with_unlike_gaps(pairs):
+            return self.of_aligned(pairs, name)
+        (x, y), rho = self.moments(pairs), self._products(pairs)
+        rho -= x.sums * y.sums / pairs.shared
+        rho /= np.sqrt(x.spreads * y.spreads)
+        return self._finished(rho, name, pairs.only(_near_one(rho) | x.doubtful | y.doubtful))
 
-    def of_aligned(self, pairs: Pairs) -> Floats:
-        """ρ, where the two series of each wanted pair have the same gaps."""
-        rho = self._units[pairs.left] @ self._units[pairs.right].T
-        return self._finish(pairs, "pearson", rho, False)
+    def of_aligned(self, pairs: Pairs, name: str = "pearson") -> Floats:
+        """The same, where the two series of each wanted pair have the same gaps."""
+        rho = self._products(pairs)
+        return self._finished(rho, name, pairs.only(_near_one(rho)))
 
-    def _on_shared_rows(self, pairs: Pairs, products: Floats) -> tuple[Floats, Bools]:
-        """ρ, and where it cannot be trusted."""
-        x_sums, x_squares = self._sums(pairs.left, pairs.right)
-        y_sums, y_squares = (sums.T for sums in self._sums(pairs.right, pairs.left))
-        x_means = x_sums / pairs.shared
-        x_spread = x_squares - x_sums * x_means
-        y_spread = y_squares - y_sums * y_sums / pairs.shared
-        doubtful = x_spread <= np.maximum(_LEFT_BY_CENTRING * x_squares, _HELD_BY_SHARED_ROWS)
-        doubtful |= y_spread <= np.maximum(_LEFT_BY_CENTRING * y_squares, _HELD_BY_SHARED_ROWS)
-        return (products - x_means * y_sums) / np.sqrt(x_spread * y_spread), doubtful
+    def moments(self, pairs: Pairs) -> tuple[Moments, Moments]:
+        """Those of the left series and of the right."""
+        x = self._moments(pairs.left, pairs.right, pairs.shared)
+        same = pairs.left == pairs.right
+        y = x if same else self._moments(pairs.right, pairs.left, pairs.shared.T)
+        return x, Moments(y.sums.T, y.spreads.T, y.doubtful.T)
 
-    def _sums(self, series: slice, others: slice) -> tuple[Floats, Floats]:
-        """Σx and Σx² of each series over the rows of each of the others."""
-        if self._sample.complete[others].all():
-            shape = (series.stop - series.start, others.stop - others.start)
-            return np.zeros(shape), np.ones(shape)
-        units, rows = self._units[series], self._sample.present[others].astype(np.float64).T
-        return units @ rows, (units * units) @ rows
+    def _moments(self, series: slice, others: slice, shared: Ints32) -> Moments:
+        gappy = np.flatnonzero(~self._sample.complete[others])
+        partial = np.zeros((2, len(shared), len(gappy)))
+        for rows in self._stretches(shared.shape) if len(gappy) else ():
+            units = self._units(series, rows)
+            kept = self._sample.present[others, rows][gappy].astype(np.float64).T
+            partial[0] += units @ kept
+            partial[1] += (units * units) @ kept
+        sums, squares = np.zeros(shared.shape), np.ones(shared.shape)
+        sums[:, gappy], squares[:, gappy] = partial
+        spreads = squares - sums * sums / shared
+        least = np.maximum(_LEFT_BY_CENTRING * squares, _HELD_BY_SHARED_ROWS)
+        return Moments(sums, spreads, spreads <= least)
 
-    def _finish(self, pairs: Pairs, name: str, rho: Floats, doubtful: Bools | bool) -> Floats:
-        again = pairs.only((rho > 1 - NEAR_ONE) | (rho < NEAR_ONE - 1) | doubtful)
-        values = rho if name == "pearson" else _from_rho(rho, name)
-        if again.wanted.any():
-            differ = self._sample.gaps_differ(pairs)
-            for cells, halves, series in (
-                (again.only(~differ), _halves_of_units, self._units),
-                (again.only(differ), _halves_on_shared_rows, self._values),
-            ):
-                if cells.wanted.any():
-                    values[cells.wanted] = _FORMULAS[name](*halves(series, *cells.listed()))
+    def _stretches(self, shape: tuple[int, ...]) -> list[slice]:
+        size = self._sample.n_rows
+        return spans(size, size if self._held.size else max(STRETCH, _CELLS_AT_ONCE // max(shape)))
+
+    def _units(self, series: slice, rows: slice) -> Floats:
+        """A stretch of some unit vectors, with 0 at the gaps."""
+        if self._held.size:
+            return self._held[series]
+        units = np.empty((series.stop - series.start, rows.stop - rows.start))
+        _fill_units(self._values[series], self._centrings[series], rows.start, units)
+        return units
+
+    def _products(self, pairs: Pairs) -> Floats:
+        def product(rows: slice) -> Floats:
+            x = self._units(pairs.left, rows)
+            return x @ (x if pairs.left == pairs.right else self._units(pairs.right, rows)).T
+
+        return reduce(np.add, map(product, self._stretches(pairs.wanted.shape)))
+
+    def _finished(self, rho: Floats, name: str, again: Pairs) -> Floats:
+        """The measure from `rho`, which it uses up; but for `again`, from the series themselves."""
+        values = rho
+        if name != "pearson":
+            rho *= 0.5
+            values = _FORMULAS[name](0.5 - rho, np.add(rho, 0.5, out=rho))
+        if count := np.count_nonzero(again.wanted):
+            halves, room = np.empty((2, count)), np.empty((2, self._sample.n_rows))
+            table = self._values, self._sample.counts, self._centrings
+            _fill_halves(again.listed(), halves, table, room)
+            values[again.wanted] = _FORMULAS[name](*halves)
         return values
 
 
 class Family(Scorer):
-    bytes_per_cell = 9
+    bytes_per_cell = 8
     block_work = 4e8
-    longest_side = 360
 
     def prepare(self) -> None:
         self._correlations = Correlations(self.sample, self.sample.values, self.settings.threads)
@@ -95,43 +136,54 @@ class Family(Scorer):
         return {measure: self._correlations.of(pairs, measure.name) for measure in kin}
 
 
-def _from_rho(rho: Floats, name: str) -> Floats:
-    rho *= 0.5
-    return _FORMULAS[name](0.5 - rho, np.add(rho, 0.5, out=rho))
+def _near_one(rho: Floats) -> Bools:
+    return (rho > 1 - NEAR_ONE) | (rho < NEAR_ONE - 1)
 
 
-@kernel
-def _halves_of_units(units: Floats, left: Ints, right: Ints) -> Floats:
-    halves = np.empty((2, len(left)))
-    for pair in range(len(left)):
-        halves[0, pair], halves[1, pair] = _halves(units[left[pair]], units[right[pair]])
-    return halves
+@scan_kernel
+def _fill_centrings(values: Floats, centrings: Floats, units: Floats) -> None:
+    for series in range(len(values)):
+        own = centrings[series]
+        own[0], own[1], own[2], own[3] = centring(values[series])
+        one = slice(series, series + 1)
+        _fill_units(values[one], centrings[one], np.int64(0), units[one])
 
 
-@kernel
-def _halves_on_shared_rows(values: Floats, left: Ints, right: Ints) -> Floats:
-    size = values.shape[1]
-    halves = np.empty((2, len(left)))
-    x, y, x_unit, y_unit = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    for pair in range(len(left)):
-        first, second, n = values[left[pair]], values[right[pair]], np.uint64(0)
-        for row in range(size):
-            x[n], y[n] = first[row], second[row]
-            n += np.uint64(not (math.isnan(first[row]) | math.isnan(second[row])))
-        fill_unit(x[:n], x_unit[:n])
-        fill_unit(y[:n], y_unit[:n])
-        halves[0, pair], halves[1, pair] = _halves(x_unit[:n], y_unit[:n])
-    return halves
+@scan_kernel
+def _fill_units(values: Floats, centrings: Floats, start: Whole, units: Floats) -> None:
+    for series in range(len(values)):
+        own, unit, how = values[series, start:], units[series], _stored(centrings, series)
+        for row in range(len(unit)):
+            unit[row] = standardised(own[row], how) if own[row] == own[row] else 0.0
 
 
-@kernel(fastmath={"reassoc"})
-def _halves(x: Floats, y: Floats) -> tuple[float, float]:
-    """‖x − y‖²/4 and ‖x + y‖²/4 of two unit vectors; NaN if one is all zeros."""
-    minus, plus, x_length, y_length = 0.0, 0.0, 0.0, 0.0
+@scan_kernel(inline="always")
+def _stored(centrings: Floats, series: int) -> Centring:
+    return centrings[series, 0], centrings[series, 1], centrings[series, 2], centrings[series, 3]
+
+
+@scan_kernel
+def _fill_halves(
+    pairs: Listed, halves: Floats, table: tuple[Floats, Ints32, Floats], room: Floats
+) -> None:
+    values, counts, centrings = table
+    for pair in range(len(pairs.left)):
+        i, j, n = pairs.left[pair], pairs.right[pair], pairs.shared[pair]
+        x, y, x_how, y_how = values[i], values[j], _stored(centrings, i), _stored(centrings, j)
+        if n < max(counts[i], counts[j]):
+            copy_shared(x, y, room[0], room[1])
+            x, y = room[0, :n], room[1, :n]
+            x_how, y_how = centring(x), centring(y)
+        halves[0, pair], halves[1, pair] = _halves(x, y, x_how, y_how)
+
+
+@scan_kernel(fastmath={"reassoc"})
+def _halves(x: Floats, y: Floats, x_how: Centring, y_how: Centring) -> tuple[float, float]:
+    """‖x − y‖²/4 and ‖x + y‖²/4 of the two as unit vectors; NaN if one is constant."""
+    minus, plus = 0.0, 0.0
     for row in range(len(x)):
-        minus += (x[row] - y[row]) ** 2
-        plus += (x[row] + y[row]) ** 2
-        x_length += abs(x[row])
-        y_length += abs(y[row])
-    total = minus + plus if x_length > 0 and y_length > 0 else np.nan
+        a, b = standardised(x[row], x_how), standardised(y[row], y_how)
+        minus += (a - b) ** 2 if a == a else 0.0
+        plus += (a + b) ** 2 if a == a else 0.0
+    total = minus + plus if x_how[3] and y_how[3] else np.nan
     return minus / total, plus / total

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 
 Levels = tuple[int, ...]
 
@@ -40,7 +40,7 @@ def new_tree(slots: int, dtype: type) -> NDArray[Any]:
     return room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][:slots]
 
 
-@kernel(inline="always")
+@scan_kernel(inline="always")
 def total_below(tree: NDArray[Any], starts: Levels, place: int) -> Any:
     total = tree[np.uint64(place)]
     for level in range(1, len(starts)):
@@ -48,7 +48,7 @@ def total_below(tree: NDArray[Any], starts: Levels, place: int) -> Any:
     return total
 
 
-@kernel(inline="always")
+@scan_kernel(inline="always")
 def add_at(tree: NDArray[Any], starts: Levels, place: int, amount: float) -> None:
     for level in range(len(starts)):
         _add_to_later_siblings(tree, starts[level] + (place >> (_BITS * level)), amount)

@@ -1,8 +1,10 @@
 """What every family of measures has in common: prepare each series once, then score blocks."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,11 +14,15 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.errors import UsageError
 from codep_cli.measures.table import Measure
+from codep_cli.scheduling.blocks import spans
 from codep_cli.series.bins import MOST_BINS, bins_for_pairs
+from codep_cli.series.gram import STRETCH
 from codep_cli.series.standardise import is_constant
 
 # Kernels widen with np.int64, since Numba compiles anew for each literal and each integer type.
 Whole = int | np.int64
+
+LONGEST_SIDE = 360  # of a block; near a power of two, it would be slow to mirror
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,14 @@ class Settings:
     both_ways: bool = True  # whether a directed measure gives the larger of its two directions
 
 
+class Listed(NamedTuple):
+    """Pairs one after another, for a kernel."""
+
+    left: Ints  # positions in the table
+    right: Ints
+    shared: Ints
+
+
 class Pairs(NamedTuple):
     """Series in `left` against series in `right`. Arrays are left × right."""
 
@@ -35,16 +49,22 @@ class Pairs(NamedTuple):
     shared: Ints32  # the rows that each pair has in common
     wanted: Bools  # a scorer may leave anything in the other cells
 
-    def listed(self) -> tuple[Ints, Ints]:
-        """The two series of each wanted pair, by their positions in the table."""
-        rows, columns = np.nonzero(self.wanted)
-        return rows + self.left.start, columns + self.right.start
+    def listed(self) -> Listed:
+        rows, columns = np.divmod(np.flatnonzero(self.wanted), self.wanted.shape[1])
+        shared = self.shared[self.wanted].astype(np.int64)
+        return Listed(rows + self.left.start, columns + self.right.start, shared)
 
     def spread(self, listed: Floats) -> Floats:
         """One value per wanted pair, laid out left × right."""
         cells = np.full(self.wanted.shape, np.nan)
         cells[self.wanted] = listed
         return cells
+
+    def one_by_one(self, kernel: Callable[..., None], *arguments: Any) -> Floats:
+        """A value per wanted pair, from `kernel(listed, values, *arguments)`."""
+        values = np.empty(np.count_nonzero(self.wanted))
+        kernel(self.listed(), values, *arguments)
+        return values
 
     def only(self, cells: Bools) -> "Pairs":
         return self._replace(wanted=self.wanted & cells)
@@ -59,7 +79,8 @@ class Sample:
         self.present = self.values == self.values
         self.complete = self.present.all(axis=1)
         self.counts = np.full(self.n_series, self.n_rows, np.int32)
-        self.counts[~self.complete] = np.count_nonzero(self.present[~self.complete], axis=1)
+        for series in np.flatnonzero(~self.complete):
+            self.counts[series] = np.count_nonzero(self.present[series])
         self.varied = ~is_constant(self.values)
 
     def has_gaps(self, left: slice, right: slice) -> bool:
@@ -72,9 +93,13 @@ class Sample:
             return np.broadcast_to(self.counts[left, None], (_size(left), _size(right)))
         return count_products(self.present[left], self.present[right]).astype(np.int32)
 
-    def gaps_differ(self, pairs: Pairs) -> Bools:
-        """Where a pair shares fewer rows than one of its series has."""
-        return pairs.shared < np.maximum(self.counts[pairs.left, None], self.counts[pairs.right])
+    def with_unlike_gaps(self, pairs: Pairs) -> Pairs | None:
+        """Those that share fewer rows than one of their series has, if there are any."""
+        if not self.has_gaps(pairs.left, pairs.right):
+            return None
+        most = np.maximum(self.counts[pairs.left, None], self.counts[pairs.right])
+        unlike = pairs.only(pairs.shared < most)
+        return unlike if unlike.wanted.any() else None
 
 
 class Scorer(ABC):
@@ -86,13 +111,16 @@ class Scorer(ABC):
     bytes_per_cell: ClassVar[int]  # of what it prepares, at its peak, per series and row
     # A block has about this many pairs × rows, which makes it some tens of milliseconds of work.
     block_work: ClassVar[float] = 5e6
-    longest_side: ClassVar[int] = 60  # near a power of two, a block is slow to mirror
 
     def __init__(self, sample: Sample, measure: Measure, settings: Settings) -> None:
         self.sample, self.measure, self.settings = sample, measure, settings
         self.parameter = measure.parameter.value if measure.parameter else 0.0
         self.defined = sample.varied  # per series: whether it can have a score at all
         self.prepare()
+
+    @classmethod
+    def block_side(cls, n_rows: int) -> int:
+        return max(1, min(LONGEST_SIDE, math.isqrt(int(cls.block_work / n_rows))))
 
     @abstractmethod
     def prepare(self) -> None:
@@ -128,7 +156,11 @@ def family_of(measure: Measure) -> type[Scorer]:
 def count_products(left: NDArray[Any], right: NDArray[Any]) -> Floats:
     """The exact Gram product of arrays that hold −1, 0 and 1."""
     exact: Any = np.float32 if left.shape[1] <= 1 << 24 else np.float64
-    return left.astype(exact) @ right.astype(exact).T
+    parts = (
+        left[:, rows].astype(exact) @ right[:, rows].astype(exact).T
+        for rows in spans(left.shape[1], STRETCH)
+    )
+    return reduce(np.add, parts)
 
 
 def parse_bins(bins: str | int, n_rows: int) -> int | None:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints
-from codep_cli.jit import kernel
+from codep_cli.arrays import Floats, Ints32
+from codep_cli.jit import scan_kernel
 from codep_cli.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     Ordering,
@@ -14,7 +14,7 @@ from codep_cli.measures.ordering import (
     ordering_of,
 )
 from codep_cli.measures.pearson import Correlations
-from codep_cli.measures.scorer import Pairs, Scorer
+from codep_cli.measures.scorer import Listed, Pairs, Scorer
 from codep_cli.series.standardise import average_ranks
 
 
@@ -23,7 +23,6 @@ class Family(Scorer):
 
     bytes_per_cell = ORDERING_BYTES_PER_CELL + 18
     block_work = 4e7
-    longest_side = 200
 
     def prepare(self) -> None:
         sample, threads = self.sample, self.settings.threads
@@ -36,42 +35,50 @@ class Family(Scorer):
         self._correlations = Correlations(sample, ranks, threads)
 
     def score(self, pairs: Pairs) -> Floats:
-        differ = self.sample.gaps_differ(pairs)
-        values = self._correlations.of_aligned(pairs.only(~differ))
-        again = pairs.only(differ)
-        if again.wanted.any():
-            values[again.wanted] = _rank_again(self._ordering, *again.listed())
+        unlike = self.sample.with_unlike_gaps(pairs)
+        if not unlike:
+            return self._correlations.of_aligned(pairs)
+        values = self._correlations.of_aligned(pairs.only(~unlike.wanted))
+        size = self.sample.n_rows
+        room = np.empty(size + 1, np.uint32), np.empty(size, np.int32), np.empty(size, np.int32)
+        values[unlike.wanted] = unlike.one_by_one(_rank_again, self._ordering, *room)
         return values
 
 
-@kernel
-def _rank_again(ordering: Ordering, left: Ints, right: Ints) -> Floats:
-    size = ordering.order.shape[1]
-    values = np.empty(len(left))
-    counts, x, y = np.empty(size + 1, np.uint32), np.empty(size), np.empty(size)
-    for pair in range(len(left)):
-        _centred_ranks(ordering, left[pair], right[pair], counts, x)
-        _centred_ranks(ordering, right[pair], left[pair], counts, y)
+@scan_kernel
+def _rank_again(
+    pairs: Listed, values: Floats, ordering: Ordering, counts: Places, x: Ints32, y: Ints32
+) -> None:
+    for pair in range(len(values)):
+        i, j, n = pairs.left[pair], pairs.right[pair], pairs.shared[pair]
+        _centred_ranks(ordering, i, j, n, counts, x)
+        _centred_ranks(ordering, j, i, n, counts, y)
         values[pair] = _cosine(x, y)
-    return values
 
 
-@kernel
-def _centred_ranks(ordering: Ordering, own: int, other: int, counts: Places, ranks: Floats) -> None:
+@scan_kernel
+def _centred_ranks(
+    ordering: Ordering, own: int, other: int, n: int, counts: Places, ranks: Ints32
+) -> None:
     """Twice each shared row's rank less their mean, which is a whole number; 0 in other rows."""
-    n = count_shared(ordering, own, other, counts)
     below, through = ordering.below[own], ordering.through[own]
     here, there = ordering.present[own], ordering.present[other]
+    if n == ordering.counts[own]:
+        for row in range(len(ranks)):
+            ranks[row] = np.int32(below[row] + through[row] - n) if here[row] else 0
+        return
+    count_shared(ordering, own, other, counts)
     for row in range(len(ranks)):
-        doubled = np.int64(counts[below[row]]) + np.int64(counts[through[row]])
-        ranks[row] = (doubled - n) * (here[row] & there[row])
+        doubled = counts[below[row]] + counts[through[row]]
+        ranks[row] = np.int32(doubled - n) * (here[row] & there[row])
 
 
-@kernel(fastmath={"reassoc"})
-def _cosine(x: Floats, y: Floats) -> float:
+@scan_kernel(fastmath={"reassoc", "contract"})
+def _cosine(x: Ints32, y: Ints32) -> float:
     xy, xx, yy = 0.0, 0.0, 0.0
     for row in range(len(x)):
-        xy += x[row] * y[row]
-        xx += x[row] * x[row]
-        yy += y[row] * y[row]
+        a, b = float(x[row]), float(y[row])
+        xy += a * b
+        xx += a * a
+        yy += b * b
     return xy / math.sqrt(xx * yy)

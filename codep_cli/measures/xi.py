@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints
-from codep_cli.jit import kernel
+from codep_cli.arrays import Floats, Ints, Ints32
+from codep_cli.jit import scan_kernel
 from codep_cli.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     Ordering,
@@ -11,52 +11,118 @@ from codep_cli.measures.ordering import (
     count_shared,
     ordering_of,
 )
-from codep_cli.measures.scorer import Pairs, Scorer
+from codep_cli.measures.scorer import Listed, Pairs, Scorer
+from codep_cli.scheduling.blocks import run_blocks
+from codep_cli.series.standardise import series_blocks
 
 
 class Family(Scorer):
+    """With x's rows in order, and ties in the order of their lots, sum the jumps in y's rank."""
+
     bytes_per_cell = ORDERING_BYTES_PER_CELL
+    block_work = 2e7
 
     def prepare(self) -> None:
-        self._ordering = ordering_of(self.sample, self.settings.threads)
+        sample = self.sample
+        self._ordering = ordering = ordering_of(sample, self.settings.threads)
         # The k-th shared row draws the k-th lot, so no other series or row changes a pair's score.
-        lots = np.random.default_rng(self.settings.seed).random(self.sample.n_rows)
+        lots = np.random.default_rng(self.settings.seed).random(sample.n_rows)
         self._shuffle = np.argsort(lots).astype(np.uint32)
+        self._spreads = np.empty(sample.n_series)
+
+        def settle(part: slice) -> None:
+            _settle(ordering, part.start, part.stop, self._shuffle, self._room(), self._spreads)
+
+        run_blocks(settle, series_blocks(sample.values), self.settings.threads)
 
     def score(self, pairs: Pairs) -> Floats:
-        forward, backward = _xis(self._ordering, self._shuffle, *pairs.listed())
-        return pairs.spread(np.maximum(forward, backward) if self.settings.both_ways else forward)
+        both_ways, values = self.settings.both_ways, self._aligned(pairs.left, pairs.right)
+        if both_ways:
+            values = np.maximum(values, self._aligned(pairs.right, pairs.left).T)
+        if unlike := self.sample.with_unlike_gaps(pairs):
+            arguments = self._ordering, self._shuffle, both_ways, self._room()
+            values[unlike.wanted] = unlike.one_by_one(_on_shared_rows, *arguments)
+        return values
+
+    def _aligned(self, x: slice, y: slice) -> Floats:
+        """From each x to each y, if they have the same gaps."""
+        ordering, ranks = self._ordering, np.ascontiguousarray(self._ordering.through[y].T)
+        jumps = np.zeros((x.stop - x.start, y.stop - y.start), np.int64)
+        _add_jumps(ordering.order[x], ordering.counts[x], ranks.view(np.int32), jumps)
+        return 1 - ordering.counts[y].astype(np.float64) * jumps / (2 * self._spreads[y])
+
+    def _room(self) -> Places:
+        return np.empty((5, self.sample.n_rows + 1), np.uint32)
 
 
-@kernel
-def _xis(ordering: Ordering, shuffle: Places, left: Ints, right: Ints) -> Floats:
-    """From left to right and from right to left."""
-    size = len(shuffle)
-    values = np.empty((2, len(left)))
-    room = np.empty((6, size + 1), np.uint32)
-    x_counts, y_counts, shared, shuffled = room[0], room[1], room[2], room[3]
-    for pair in range(len(left)):
-        i, j = left[pair], right[pair]
-        n = count_shared(ordering, i, j, x_counts)
+@scan_kernel
+def _settle(
+    ordering: Ordering, start: int, stop: int, shuffle: Places, room: Places, spreads: Floats
+) -> None:
+    """Put each series' ties in the order of their lots, and find its Σl(n − l)."""
+    free, rows = room[0], room[1]
+    for series in range(start, stop):
+        order, below, n = ordering.order[series], ordering.below[series], ordering.counts[series]
+        _shuffle_shared(ordering, series, series, shuffle, free, rows)
+        for place in range(n):
+            free[place] = place
+        spread = 0.0
+        for row in rows[:n]:
+            order[free[below[row]]] = row
+            free[below[row]] += 1
+            spread += np.int64(below[row]) * (n - np.int64(below[row]))
+        spreads[series] = spread
+
+
+@scan_kernel
+def _add_jumps(orders: Places, counts: Ints32, ranks: Ints32, jumps: Ints) -> None:
+    """`ranks` is rows × y, so that one step along an x serves every y at once."""
+    for x in range(len(orders)):
+        line = jumps[x]
+        for place in range(counts[x] - 1):
+            before, after = ranks[orders[x, place]], ranks[orders[x, place + 1]]
+            for y in range(len(line)):
+                line[y] += abs(after[y] - before[y])
+
+
+@scan_kernel
+def _shuffle_shared(
+    ordering: Ordering, i: int, j: int, shuffle: Places, shared: Places, rows: Places
+) -> None:
+    """Start `rows` with those that two series share, in the order of their lots."""
+    here, there, n = ordering.present[i], ordering.present[j], np.uint64(0)
+    for row in range(len(here)):
+        shared[n] = row
+        n += np.uint64(here[row] & there[row])
+    filled = np.uint64(0)
+    for k in shuffle:
+        rows[filled] = shared[k]
+        filled += np.uint64(k < n)
+
+
+@scan_kernel
+def _on_shared_rows(
+    pairs: Listed,
+    values: Floats,
+    ordering: Ordering,
+    shuffle: Places,
+    both_ways: bool,
+    room: Places,
+) -> None:
+    x_counts, y_counts, free, ranks = room[0], room[1], room[2], room[3]
+    for pair in range(len(values)):
+        i, j, rows = pairs.left[pair], pairs.right[pair], room[4, : pairs.shared[pair]]
+        count_shared(ordering, i, j, x_counts)
         count_shared(ordering, j, i, y_counts)
-        here, there, filled = ordering.present[i], ordering.present[j], np.uint64(0)
-        for row in range(size):
-            shared[filled] = row
-            filled += np.uint64(here[row] & there[row])
-        filled = np.uint64(0)
-        for k in shuffle:
-            shuffled[filled] = shared[k]
-            filled += np.uint64(k < n)
-        forward = _xi(ordering, i, j, x_counts, y_counts, shuffled[:n], room[4], room[5])
-        backward = _xi(ordering, j, i, y_counts, x_counts, shuffled[:n], room[4], room[5])
+        _shuffle_shared(ordering, i, j, shuffle, free, room[4])
+        forward = _xi(ordering, i, j, x_counts, y_counts, rows, free, ranks)
+        backward = _xi(ordering, j, i, y_counts, x_counts, rows, free, ranks)
         # Each direction is undefined only when its own y is constant; the pair is in either case.
-        if np.isnan(forward + backward):
-            forward = backward = np.nan
-        values[0, pair], values[1, pair] = forward, backward
-    return values
+        best = max(forward, backward) if both_ways else forward
+        values[pair] = np.nan if np.isnan(forward + backward) else best
 
 
-@kernel
+@scan_kernel
 def _xi(
     ordering: Ordering,
     x: int,
@@ -70,7 +136,7 @@ def _xi(
     """Put y's ranks in x's order, rows that tie on x in the order given, and sum the jumps."""
     n = len(rows)
     x_below, y_below, y_through = ordering.below[x], ordering.below[y], ordering.through[y]
-    for place in range(len(free)):
+    for place in range(ordering.counts[x]):
         free[place] = x_counts[place]
     spread = 0.0
     for row in rows:

@@ -42,7 +42,8 @@ def run_block(
 ) -> tuple[Kept, Tally]:
     """The unit of work: what `keep` makes of one block, and its tally."""
     values, shared = cells(block.rows, block.columns)
-    empty = shared[block.only_pairs(np.isnan(values))]
+    gaps = np.isnan(values)
+    empty = shared[block.only_pairs(gaps)] if gaps.any() else np.empty(0)
     too_few = int(np.count_nonzero(empty < min_shared))
     return keep(Tile(block, values, shared)), Tally(block.n_pairs, too_few, len(empty) - too_few)
 

@@ -65,13 +65,11 @@ class Square:
 def square_frame(names: Sequence[str], rows: slice, columns: Floats, has_nan: bool) -> pl.DataFrame:
     """Some rows of a square: their names, then a column per item. `columns` is items × rows."""
     # Slices of a long series cost a third of what a new series for each column does.
-    series, height = [pl.Series(unlike("name", names), names[rows], pl.String)], columns.shape[1]
+    series, height = [pl.Series(names[rows], dtype=pl.String)], columns.shape[1]
     for part in spans(len(names), _COLUMNS_PER_SERIES):
-        cells = pl.Series(columns[part].ravel(), nan_to_null=has_nan)
-        series += [
-            cells.slice(at * height, height).alias(name) for at, name in enumerate(names[part])
-        ]
-    return pl.DataFrame(series)
+        cells = pl.Series("cells", columns[part].ravel(), nan_to_null=has_nan)
+        series += [cells.slice(start, height) for start in range(0, len(cells), height)]
+    return pl.DataFrame(series, [unlike("name", names), *names])
 
 
 def square_by_strips(scan: Scan) -> Iterator[pl.DataFrame]:

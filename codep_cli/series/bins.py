@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import scale_to_one, series_blocks
 
@@ -29,7 +29,8 @@ def bins_for_pairs(n: NDArray[Any], correlation: Floats) -> NDArray[np.int64]:
     as_one = 1 - np.abs(correlation) <= AS_ONE_SERIES
     unexplained = 1 - np.where(as_one, 0, correlation) ** 2
     bins = np.rint(np.sqrt((1 + np.sqrt(1 + 24.0 * n / unexplained)) / 2)).astype(np.int64)
-    bins[as_one] = [bins_for_one(int(rows)) for rows in n[as_one]]
+    lengths, which = np.unique(n[as_one], return_inverse=True)
+    bins[as_one] = np.array([bins_for_one(rows) for rows in lengths.tolist()], np.int64)[which]
     return bins
 
 
@@ -49,7 +50,7 @@ def bin_codes(values: Floats, bins: int, threads: int = 1) -> Codes:
     return codes
 
 
-@kernel
+@scan_kernel
 def fill_codes(values: Floats, low: float, high: float, bins: int, codes: Codes) -> None:
     """Bin one series between `low` and `high`, with the edges of `numpy.histogram`.
 
@@ -74,7 +75,7 @@ def fill_codes(values: Floats, low: float, high: float, bins: int, codes: Codes)
         codes[row] = np.int32(code if value == value else last + 1)
 
 
-@kernel
+@scan_kernel
 def _edges_are_distinct(low: float, high: float, bins: int) -> bool:
     width = (high - low) / bins
     if not 0 < width < np.inf:

@@ -5,15 +5,26 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks, spans
 
 _CELLS_PER_BLOCK = 1 << 19
+_GLIMPSE = 8  # rows, in which most series already differ
+_SAFE_SQUARES = 1e200  # within this and its inverse, no term of a sum that counts left the range
+
+# A scale, an anchor and a mean to subtract, and the factor to length 1, which is 0 for a constant.
+Centring = tuple[float, float, float, float]
 
 
 def is_constant(values: Floats) -> Bools:
     """Whether each series' least value equals its greatest, or it has none."""
-    return ~(np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1))
+    glimpse = np.ascontiguousarray(values[:, :: max(1, values.shape[1] // _GLIMPSE)].T)
+    constant = ~(np.fmin.reduce(glimpse) < np.fmax.reduce(glimpse))
+    rest = np.flatnonzero(constant)
+    for part in spans(len(rest), max(1, _CELLS_PER_BLOCK // values.shape[1])):
+        whole = values[rest[part]]
+        constant[rest[part]] = ~(np.fmin.reduce(whole, axis=1) < np.fmax.reduce(whole, axis=1))
+    return constant
 
 
 def series_blocks(values: Floats) -> list[slice]:
@@ -35,74 +46,92 @@ def average_ranks(values: Floats, threads: int = 1) -> Floats:
     ranks = np.empty_like(values)
 
     def rank(part: slice) -> None:
-        _fill_ranks(values[part], np.argsort(values[part], axis=1), ranks[part])
+        _fill_ranks(values[part], sorting_order(values[part]), ranks[part])
 
     run_blocks(rank, series_blocks(values), threads)
     return ranks
 
 
-@kernel
+def sorting_order(values: Floats) -> Ints:
+    """Each series' rows from its lowest value up, then its gaps."""
+    # A NaN sends NumPy to a far slower sort.
+    return np.argsort(np.fmin(values, np.inf) if np.isnan(values).any() else values, axis=1)
+
+
+@scan_kernel
+def scale_to_one(magnitude: float) -> float:
+    """The power of two that brings `magnitude` to between ½ and 1, which costs no digit.
+
+    It is at most 2¹⁰²², so the very least floats stay below ½.
+    """
+    return math.ldexp(1.0, min(-math.frexp(magnitude)[1], 1022))
+
+
+@scan_kernel
 def _fill_units(values: Floats, units: Floats) -> None:
     for series in range(len(values)):
         fill_unit(values[series], units[series])
 
 
-@kernel
+@scan_kernel
 def fill_unit(values: Floats, unit: Floats) -> None:
-    """One series as a unit vector.
+    """One series as a unit vector."""
+    how = centring(values)
+    for row in range(len(values)):
+        unit[row] = standardised(values[row], how)
+
+
+@scan_kernel
+def standardised(value: float, how: Centring) -> float:
+    """Apart from its callers, so that these steps keep their order where their sums may not."""
+    scale, anchor, mean, factor = how
+    return (value * scale - anchor - mean) * factor
+
+
+@scan_kernel
+def centring(values: Floats) -> Centring:
+    """How to make a series a unit vector."""
+    scale, anchor, mean, squares = deviations(values)
+    return scale, anchor, mean, 1.0 / math.sqrt(squares) if squares > 0 else 0.0
+
+
+@scan_kernel
+def deviations(values: Floats) -> tuple[float, float, float, float]:
+    """The scale, anchor and mean of `Centring`, and the sum of squares that they leave.
 
     Scaling by a power of two and subtracting one of the series' own values are both exact, so
     neither 1e±200 nor a large offset costs any digits.
     """
-    size = len(values)
-    scale = scale_to_one(_largest_magnitude(values))
-    anchor = 0.0
-    for step in range(size):
-        anchor = values[(size // 2 + step) % size] * scale
+    scale, anchor, middle = 1.0, 0.0, len(values) // 2
+    for step in range(len(values)):
+        anchor = values[middle - step]  # which wraps round
         if anchor == anchor:
             break
-    for row in range(size):
-        unit[row] = values[row] * scale - anchor
-    count, total, _ = _sums(unit)
+    count, total, squares = _sums(values, scale, anchor, 0.0)
+    if not 1 / _SAFE_SQUARES < squares < _SAFE_SQUARES:
+        largest = 0.0
+        for value in values:
+            largest = abs(value) if abs(value) > largest else largest
+        scale = scale_to_one(largest)
+        anchor *= scale
+        count, total, squares = _sums(values, scale, anchor, 0.0)
     mean = total / max(count, 1)
-    for row in range(size):
-        unit[row] -= mean
-    squares = _sums(unit)[2]
-    factor = 1.0 / math.sqrt(squares) if squares > 0 else 0.0
-    for row in range(size):
-        unit[row] *= factor
+    return scale, anchor, mean, _sums(values, scale, anchor, mean)[2]
 
 
-@kernel
-def scale_to_one(magnitude: float) -> float:
-    """The power of two that brings `magnitude` to about 1, which costs no digit."""
-    return math.ldexp(1.0, min(-math.frexp(magnitude)[1], 1022))
-
-
-@kernel
-def _largest_magnitude(values: Floats) -> float:
-    """Compared as integers, whose maximum vectorises where that of floats does not."""
-    bits = values.view(np.int64)
-    largest = 0
-    for row in range(len(bits)):
-        magnitude = bits[row] & 0x7FFFFFFFFFFFFFFF
-        largest = max(largest, magnitude if magnitude < 0x7FF0000000000000 else 0)
-    return np.int64(largest).view(np.float64)
-
-
-@kernel(fastmath={"reassoc"})
-def _sums(values: Floats) -> tuple[int, float, float]:
+@scan_kernel(fastmath={"reassoc"})
+def _sums(values: Floats, scale: float, anchor: float, mean: float) -> tuple[int, float, float]:
     count, total, squares = 0, 0.0, 0.0
     for row in range(len(values)):
         present = values[row] == values[row]
-        value = values[row] if present else 0.0
+        value = standardised(values[row], (scale, anchor, mean, 1.0)) if present else 0.0
         count += present
         total += value
         squares += value * value
     return count, total, squares
 
 
-@kernel
+@scan_kernel
 def _fill_ranks(values: Floats, order: Ints, ranks: Floats) -> None:
     size = values.shape[1]
     for series in range(len(values)):

@@ -268,6 +268,7 @@ def test_a_matrix_scores_only_the_blocks_that_are_missing(monkeypatch, path, mea
         return cells(*arguments)
 
     monkeypatch.setattr(MeasureMatrix, "cells", counted)
+    monkeypatch.setattr("codep_cli.measures.matrix.block_side", lambda *_: 100)
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
     expected = matrix(frame, measure=measure, **layout)
     n_blocks = next(calls)

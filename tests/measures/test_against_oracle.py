@@ -1,6 +1,7 @@
 """The fast paths against the definitions, and against SciPy at sizes that the oracle cannot do."""
 
 from itertools import combinations, combinations_with_replacement
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -38,7 +39,9 @@ def assert_as_defined(series, name, **options):
 def small_tables(draw):
     """Short series with ties and gaps, at awkward scales and offsets."""
     rows = draw(st.integers(2, 12))
-    value = st.one_of(st.integers(-3, 3), st.integers(-999, 999), st.just(np.nan))
+    value = st.one_of(
+        st.integers(-3, 3), st.integers(-999, 999), *[st.just(np.nan)] * draw(st.booleans())
+    )
     forms = st.sampled_from([(1, 0), (0.37, 0), (1e200, 0), (1e-200, 0), (1, 1e9)])
     series = [np.arange(rows, dtype=float)]
     for _ in range(3):
@@ -64,9 +67,36 @@ def test_small_tables(name, series):
     assert_as_defined(series, name, seed=3)
 
 
+@pytest.mark.parametrize("name", ["kendall", "dcor", "dcor2-corrected"])
+@settings(max_examples=settings.default.max_examples // 4)
+@given(small_tables())
+def test_small_tables_by_products_of_row_pairs(name, series):
+    with patch.multiple("codep_cli.measures.row_pairs", _FEWEST_SERIES=1, _PAIRS_AT_ONCE=7):
+        assert_as_defined(series, name)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_longer_series(name):
-    assert_as_defined(returns_with_gaps(4, 45), name)
+    series = returns_with_gaps(5, 45)
+    series[4] = np.where(np.isnan(series[1]), np.nan, series[3])  # two with the same gaps
+    assert_as_defined(series, name)
+
+
+@pytest.mark.parametrize("name", ["pearson", "spearman", "gerber", "lower-tail"])
+def test_products_in_stretches(name):
+    series = returns_with_gaps(4, 45)
+    with (
+        patch.multiple(
+            "codep_cli.measures.pearson", _MOST_ROWS_HELD=8, STRETCH=8, _CELLS_AT_ONCE=8
+        ),
+        patch("codep_cli.measures.scorer.STRETCH", 8),
+    ):
+        assert_as_defined(series, name)
+
+
+def test_a_value_on_the_gerber_bar_of_the_shared_rows_is_marked():
+    x = np.array([1, -1, 1, -1, 1, -1, 1, -1, 4, -4, 0.3])  # σ is 2 without the last
+    assert_as_defined([x, [3, 2, -1, 0, 5, -4, 1, 1, 2, -2, np.nan]], "gerber")
 
 
 @pytest.mark.parametrize("bins", [2, 5, 6, 300])

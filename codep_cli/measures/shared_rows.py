@@ -1,12 +1,21 @@
-"""The range of a series over the rows that it shares with another."""
+"""A series over the rows that it shares with another."""
 
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 
 
-@kernel
+@scan_kernel
+def copy_shared(first: Floats, second: Floats, x: Floats, y: Floats) -> None:
+    """Put the values of two series in the rows that both have at the start of `x` and `y`."""
+    n = np.uint64(0)
+    for row in range(len(first)):
+        x[n], y[n] = first[row], second[row]
+        n += np.uint64((first[row] == first[row]) & (second[row] == second[row]))
+
+
+@scan_kernel
 def range_within(series: Floats, keep: Bools) -> tuple[float, float]:
     """The least and greatest value in the rows that `keep` marks; NaN if there is none.
 
