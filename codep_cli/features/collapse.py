@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
 from codep_cli.features.averages import medians
-from codep_cli.features.kernels import add_weighted, add_weighted_with_totals
 from codep_cli.features.metrics import Distances, Metric
 from codep_cli.features.survey import Survey
+from codep_cli.jit import scan_kernel
 from codep_cli.messages import warn
 from codep_cli.pairs.source import Block, upper_blocks
 from codep_cli.scheduling.blocks import Progress, run_blocks, spans
 from codep_cli.scheduling.resources import Resources
+from codep_cli.series.standardise import scale_to_one
 
 Dated = Iterator[tuple[int, Ints, Floats]]  # as `Survey.rows`
 
@@ -72,9 +73,9 @@ def mean_distances(
             cells = distances.between(block.rows, block.columns)
             if uneven:
                 rows, columns = assets[block.rows], assets[block.columns]
-                add_weighted_with_totals(cells, weight, rows, columns, sums)
+                _add_weighted_with_totals(cells, weight, rows, columns, sums)
             else:
-                add_weighted(cells, weight, block.top, block.left, sums)
+                _add_weighted(cells, weight, block.top, block.left, sums)
 
         run_blocks(add, upper_blocks(len(assets), side), resources.threads)
 
@@ -100,7 +101,7 @@ def half_life_weights(count: int, half_life: float) -> Floats:
 
 def summing_below_one(weights: Floats) -> Floats:
     """The same proportions exactly, such that no weighted sum can overflow."""
-    return np.ldexp(weights, -math.frexp(weights.max())[1] - len(weights).bit_length())
+    return weights * scale_to_one(weights.max()) / 2 ** len(weights).bit_length()
 
 
 def _means(dated: Dated, weights: Floats, shape: tuple[int, int]) -> Floats:
@@ -130,3 +131,24 @@ def _checked(survey: Survey, metric: Metric) -> Dated:
                 "--scale rank, or another --metric."
             )
         yield date, assets, values
+
+
+@scan_kernel
+def _add_weighted(cells: Floats, weight: float, top: int, left: int, sums: Floats) -> None:
+    """Add w·D to the sums of a run of assets against another."""
+    for i in range(len(cells)):
+        line, run = cells[i], sums[top + i, left:]
+        for j in range(len(line)):
+            run[j] += weight * line[j]
+
+
+@scan_kernel
+def _add_weighted_with_totals(
+    cells: Floats, weight: float, rows: Ints, columns: Ints, sums: NDArray[np.complex128]
+) -> None:
+    """Add w·D + w·i for the pairs that have a value: a sum and its total move in one step."""
+    for i in range(len(cells)):
+        line, run = cells[i], sums[rows[i]]
+        for j in range(len(line)):
+            if line[j] == line[j]:
+                run[np.uint64(columns[j])] += complex(weight * line[j], weight)

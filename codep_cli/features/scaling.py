@@ -7,7 +7,7 @@ import numpy as np
 from codep_cli.arrays import Bools, Floats
 from codep_cli.features.selector import Column
 from codep_cli.messages import warn
-from codep_cli.series.standardise import average_ranks, unit_vectors
+from codep_cli.series.standardise import average_ranks, scale_to_one, unit_vectors
 
 _MOST_RATIO = 10  # between the sizes of two fields, before one is taken to drown the other
 _SAFE_SQUARES = 1e280
@@ -73,7 +73,7 @@ def _rank(columns: Floats, threads: int) -> Floats:
 
 def _below_one(columns: Floats) -> Floats:
     """Exactly, by a power of two, so that differences and squares stay in range."""
-    return np.ldexp(columns, -np.frexp(np.abs(columns).max(axis=1, keepdims=True))[1])
+    return columns * np.array([[scale_to_one(size)] for size in np.abs(columns).max(axis=1)])
 
 
 def _divided(columns: Floats, spreads: Floats) -> Floats:

@@ -53,7 +53,8 @@ class Cut:
 
     def order(self, pairs: PairList) -> Ints:
         """Closest first, and ties by position."""
-        return ascending(self.keys(pairs.values), lambda tied: (pairs.a[tied], pairs.b[tied]))
+        keys = self.keys(pairs.values)
+        return ascending(keys, lambda tied: [pairs.a[tied].astype(np.int64) << 32 | pairs.b[tied]])
 
     def ranked(self, pairs: PairList) -> PairList:
         return pairs.take(self.order(pairs)[: self.top_k])

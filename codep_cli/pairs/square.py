@@ -52,10 +52,7 @@ class Square:
         self.names = [self.names[item] for item in order]
         for whole in (self.values, self.shared):
             if whole is not None:
-                for line in whole:
-                    line[:] = line[order]
-                for start in range(0, len(order), 64):
-                    whole[:, start : start + 64] = whole[order, start : start + 64]
+                _permute(whole, order)
 
     def frames(self) -> list[pl.DataFrame]:
         """Being symmetric, its rows serve as columns uncopied."""
@@ -101,6 +98,18 @@ def warn_of_first_heading(names: Sequence[str]) -> None:
 def unlike(heading: str, others: Sequence[str]) -> str:
     """With as many underscores after it as set it apart."""
     return unlike(heading + "_", others) if heading in others else heading
+
+
+def _permute(whole: NDArray[Any], order: Ints) -> None:
+    """Rows and columns at once, by following each cycle of the order."""
+    sources = order.tolist()
+    for start in range(len(sources)):
+        if sources[start] is None:
+            continue
+        first, row = whole[start].take(order), start
+        while (source := sources[row]) != start:
+            whole[row], sources[row], row = whole[source].take(order), None, source
+        whole[row], sources[row] = first, None
 
 
 def _mirror(whole: NDArray[Any], block: Block, part: NDArray[Any]) -> None:

@@ -32,17 +32,18 @@ class Tree(NamedTuple):
 def grow_tree(square: Square, as_distance: Callable[[Floats], Floats], method: str) -> Tree:
     from scipy.cluster.hierarchy import leaves_list, linkage
 
-    kept = _without_empty_cells(square.values)
+    values, count = square.values, len(square.names)
+    kept = _without_empty_cells(values) if square.has_empty_cells else np.arange(count)
     if len(kept) < 2:
         raise DataError("There is nothing to cluster: every pair is empty.")
     distances, start = np.empty(len(kept) * (len(kept) - 1) // 2), 0
     for place, item in enumerate(kept[:-1], 1):
-        row = as_distance(square.values[item, kept[place:]])
+        row = as_distance(values[item].take(kept[place:]))
         distances[start : start + len(row)] = row
         start += len(row)
     merges = linkage(distances, cast(Any, method))
     drawn = leaves_list(merges).astype(np.int64)
-    rest = np.setdiff1d(np.arange(len(square.names)), kept)
+    rest = np.setdiff1d(np.arange(count), kept)
     leaves, left_out = ([square.names[item] for item in items] for items in (kept, rest))
     return Tree(merges, leaves, left_out, np.concatenate([kept[drawn], rest]), drawn)
 

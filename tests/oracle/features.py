@@ -10,7 +10,8 @@ from scipy import stats
 
 METRICS = [
     *("angular", "cosine", "correlation", "euclidean", "sqeuclidean", "cityblock", "chebyshev"),
-    *("minkowski:3", "minkowski:1.5", "hamming", "jaccard", "braycurtis", "chisq", "hellinger"),
+    *("minkowski:3", "minkowski:1.5", "minkowski:6.5", "minkowski:2.2"),
+    *("hamming", "jaccard", "braycurtis", "chisq", "hellinger"),
 ]
 NO_NEGATIVES = ("jaccard", "braycurtis", "chisq", "hellinger")
 _ZERO_RULE = ("angular", "cosine", "correlation", "jaccard", "braycurtis", "hellinger")
