@@ -1,4 +1,4 @@
-"""The one decorator for Numba kernels, and the folder in which their machine code is kept."""
+"""The decorators for Numba kernels, and the folder in which their machine code is kept."""
 
 import getpass
 import hashlib
@@ -80,6 +80,16 @@ def scan_kernel(function: Any = None, /, **options: Any) -> Any:
     Counting references to every row view makes threads that share a matrix wait on each other.
     """
     decorate = kernel(_nrt=False, no_cfunc_wrapper=True, **options)
+    return decorate(function) if function else decorate
+
+
+@overload
+def inlined(function: Function, /) -> Function: ...
+@overload
+def inlined(**options: Any) -> Callable[[Function], Function]: ...
+def inlined(function: Any = None, /, **options: Any) -> Any:
+    """Part of a kernel. Python must not call it: its entry, slow to compile, is left out."""
+    decorate = scan_kernel(forceinline=True, no_cpython_wrapper=True, **options)
     return decorate(function) if function else decorate
 
 

@@ -11,7 +11,7 @@ from codep_cli.search.frontier import Block, Frontier
 from codep_cli.search.intake import Intake, OverflowOfResults, Stopped, Watch
 from codep_cli.search.journal import Bookmark, Journal
 from codep_cli.search.passes import Pass, Runner, Threads
-from codep_cli.search.problem import Problem
+from codep_cli.search.problem import Footing, Problem
 from codep_cli.search.remote import Workers
 from codep_cli.search.scouting import climb, flood
 from codep_cli.search.seeds import falling_floors, seed_groups
@@ -75,11 +75,18 @@ class Search:
         intake.offer(seeds, shape, intake.cut(shape))
         rank = (problem.query.top_k or 0) * share
         floors = falling_floors(scores, rank) if problem.measure.floors_pay else [-math.inf]
-        for number, floor in enumerate(floor for floor in floors if floor < tried):
+        floors = [floor for floor in floors if floor < tried]
+        again, cost, stride = bool(resumed), 0, 1
+        while floors:
+            floor, before = floors[0], self.tally.lookups
             climb(intake, best, shape, seeds[:_CLIMBING_SEEDS], intake.cut(shape, floor))
-            self._pass(shape, floor, again=bool(number or resumed))
+            self._pass(shape, floor, again=again)
             if self._has_all_above(floor, shape, best):
                 return
+            # Where a lower floor costs little more, the passes on the way down are wasted.
+            earlier, cost = cost, self.tally.lookups - before
+            again, stride = True, 2 * stride if cost < 2 * earlier else 1
+            floors = floors[min(stride, max(1, len(floors) - 1)) :]
 
     def _has_all_above(self, floor: float, shape: Shape, best: BestCollector) -> bool:
         best.settle()
@@ -87,7 +94,9 @@ class Search:
 
     def _pass(self, shape: Shape, floor: float = -math.inf, *, again: bool = False) -> None:
         cut = self._intake.cut(shape, floor)
-        current = Pass(*self.problem.open(shape, cut()), cut, self._report)
+        first = cut()
+        walk = self.problem.walk(shape, first)
+        current = Pass(walk, Footing(shape, first, walk.setting), cut, self._report)
         self._finish(current, floor, self._runner.plan(current), again=again)
 
     def _resume(self, shape: Shape) -> Bookmark | None:
@@ -96,7 +105,7 @@ class Search:
         if not (journal and (saved := journal.bookmark)):
             return None
         journal.bookmark, cut = None, self._intake.cut(shape, saved.floor)
-        current = Pass(self.problem.walk_on(saved.footing), saved.footing, cut, self._report)
+        current = Pass(self.problem.walk(*saved.footing), saved.footing, cut, self._report)
         fits = self._runner.digest(current) == saved.digest
         if fits or isinstance(self.results, BestCollector):
             journal.recall(shape)

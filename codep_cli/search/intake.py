@@ -73,8 +73,7 @@ class Intake:
 
     def cut(self, shape: Shape, floor: float = -math.inf) -> Cut:
         """What a group of this shape must reach, less the slack that filters allow."""
-        query = self.problem.query
-        least = max(floor, query.score_range[0] if query.tau is None else query.tau)
+        least = max(floor, self.problem.query.least_score(shape))
         return lambda: max(least, self.results.bar(shape.size)) - SCORE_SLACK
 
     def offer(self, groups: Ints32, shape: Shape, cut: Cut) -> None:

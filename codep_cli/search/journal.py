@@ -18,7 +18,7 @@ from codep_cli.search.problem import Footing
 from codep_cli.search.query import Query
 from codep_cli.search.records import rows_of
 from codep_cli.search.shapes import Shape
-from codep_cli.search.walks import Tally
+from codep_cli.search.walks import Setting, Tally
 
 _FRONTIER = "frontier"
 
@@ -99,13 +99,17 @@ class Journal:
     def _read_bookmark(self, saved: dict[str, Any]) -> Bookmark:
         entries = zip(self.checkpoint.read(_FRONTIER), saved["blocks"], strict=True)
         blocks = [Block(nodes, frozen, share) for (nodes,), (frozen, share) in entries]
-        footing = Footing(Shape(*saved["shape"]), saved["cut"], saved["flattening"])
+        setting = Setting(saved["flattening"], saved.get("tied", False))
+        footing = Footing(Shape(*saved["shape"]), saved["cut"], setting)
         return Bookmark(footing, saved["floor"], saved["digest"], blocks)
 
 
 def _written(bookmark: Bookmark) -> dict[str, Any]:
+    shape, cut, setting = bookmark.footing
     return {
-        **bookmark.footing._asdict(),
+        "shape": shape,
+        "cut": cut,
+        **setting._asdict(),
         "floor": bookmark.floor,
         "digest": bookmark.digest,
         "blocks": [(block.frozen, block.share) for block in bookmark.blocks],

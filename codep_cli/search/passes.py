@@ -109,7 +109,7 @@ class Threads:
         return Block(nodes, frozen, 1.0).dealt(wanted)
 
     def digest(self, current: Pass) -> str:
-        return self._intake.problem.digest(current.walk, current.footing)
+        return self._intake.problem.digest(current.walk)
 
     def advance(self, current: Pass, frontier: Frontier, pause: Callable[[], bool]) -> None:
         """A thread whose turn was short takes twice as much on its next one."""

@@ -1,7 +1,5 @@
 """A query on one set of series: the measure, the judge, and the walk for each shape."""
 
-import math
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ from codep_cli.scheduling.checkpoint import fingerprint
 from codep_cli.scheduling.paging import bands
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
-from codep_cli.search.anchors.scanning import Order
+from codep_cli.search.anchors.scanning import Order, Request
 from codep_cli.search.anchors.walk import AnchorWalk
 from codep_cli.search.census import Census, take_census
 from codep_cli.search.clusters.tree import Tree, build_tree
@@ -24,7 +22,7 @@ from codep_cli.search.screen import Screen
 from codep_cli.search.shapes import Shape
 from codep_cli.search.stats import CLUSTERING
 from codep_cli.search.tolerances import SCORE_SLACK
-from codep_cli.search.walks import WALK_VERSION, Walk
+from codep_cli.search.walks import WALK_VERSION, Setting, Walk
 
 
 class Means(NamedTuple):
@@ -41,7 +39,7 @@ class Footing(NamedTuple):
 
     shape: Shape
     cut: float  # when the pass began
-    flattening: float  # the reach that its space was flattened for; infinite if none
+    setting: Setting
 
 
 class Problem:
@@ -60,7 +58,7 @@ class Problem:
         self.judge = Judge(measure, query, targets)
         self.screen = Screen(measure, query, measure.singles)
         self._clusters: tuple[Tree, Screen] | None = None
-        self._digests: dict[tuple[str, float], str] = {}
+        self._digests: dict[tuple[str, Setting], str] = {}
 
     @property
     def n_candidates(self) -> int:
@@ -70,10 +68,13 @@ class Problem:
             for shape in self.shapes
         )
 
-    def walk(self, shape: Shape, cut: float) -> Walk:
-        """By anchors wherever the measure has that path, unless clusters were asked for."""
+    def walk(self, shape: Shape, cut: float, setting: Setting | None = None) -> Walk:
+        """By anchors wherever the measure has that path, unless clusters were asked for.
+
+        Given an earlier walk's setting, it is that very walk, whatever was searched in between.
+        """
         if self.means.strategy != "clusters":
-            grower = self.measure.grower(shape, cut, len(self.roots))
+            grower = self.measure.grower(Request(shape, cut, len(self.roots), setting))
             if grower:
                 order = Order.FROM_TARGET if self.targeted else Order.CANONICAL
                 return AnchorWalk(grower, self.screen, shape, self.roots, order)
@@ -83,21 +84,9 @@ class Problem:
             self._clusters = tree, Screen(self.measure, self.query, extremes)
         return ClusterWalk(*self._clusters, shape, self.roots if self.targeted else None)
 
-    def open(self, shape: Shape, cut: float) -> tuple[Walk, Footing]:
-        walk, spaces = self.walk(shape, cut), self.measure.spaces
-        return walk, Footing(
-            shape, cut, spaces.flattening_of(walk.ground[0]) if spaces else math.inf
-        )
-
-    def walk_on(self, footing: Footing) -> Walk:
-        """The walk that `open` gave with this footing, whatever was searched before."""
-        spaces = self.measure.spaces
-        with spaces.pinned(footing.flattening) if spaces else nullcontext():
-            return self.walk(footing.shape, footing.cut)
-
-    def digest(self, walk: Walk, footing: Footing) -> str:
+    def digest(self, walk: Walk) -> str:
         """Where two processes' digests agree, each block holds the same groups in both."""
-        key = walk.name, footing.flattening
+        key = walk.name, walk.setting
         if key not in self._digests:
             self._digests[key] = fingerprint(WALK_VERSION, walk.name, *map(_sums, walk.ground))
         return self._digests[key]

@@ -12,6 +12,7 @@ from codep_cli.search.shapes import Shape
 LARGEST_SIDE = 10
 DEFAULT_TOP_K = 100
 MOST_BINS = 255  # a bin is stored in a byte
+_LEAST_JUMP = 1e-9  # a smaller one may be rounding
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ class Query:
     def score_range(self) -> tuple[float, float]:
         most_information = (self.pattern.size - 1) * math.log(self.bins) + 1e-12
         return self.entry.lowest, self.entry.highest or most_information
+
+    def least_score(self, shape: Shape) -> float:
+        """That a result of this shape can have.
+
+        No group with a negative score beats its best pair, and one with a positive score has a
+        positive pair. So a group that jumps at all scores at least the jump.
+        """
+        least = self.score_range[0] if self.tau is None else self.tau
+        jumps = self.min_jump and self.min_jump > _LEAST_JUMP and shape.size > 2
+        return max(least, self.min_jump or 0) if jumps else least
 
     def shapes(self, n_series: int, targeted: bool) -> list[Shape]:
         """The shapes that results can have, the smallest first."""

@@ -151,8 +151,8 @@ class _Site:
         with self._lock:
             if self._open is None or self._open[0] != footing:
                 self._open = None  # its matrices go before the next are made
-                walk = self._problem.walk_on(footing)
-                self._open = footing, walk, self._problem.digest(walk, footing)
+                walk = self._problem.walk(*footing)
+                self._open = footing, walk, self._problem.digest(walk)
             return self._open[1:]
 
 

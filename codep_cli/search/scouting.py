@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from codep_cli.arrays import Ints32
-from codep_cli.search.anchors.scanning import Order
+from codep_cli.search.anchors.scanning import Order, Request
 from codep_cli.search.anchors.walk import AnchorWalk
 from codep_cli.search.collectors import BestCollector
 from codep_cli.search.intake import Intake
@@ -93,7 +93,7 @@ class Scout:
         """
         measure = self._screen.measure
         for turned, prefixes in self._prefixes(groups, shape).items():
-            grower = measure.grower(turned, cut(), n_roots=0)
+            grower = measure.grower(Request(turned, cut(), n_roots=0))
             if grower is None:
                 return
             scanned = self._scanned.setdefault(turned, Seen(measure.n_series, turned.size - 1))

@@ -1,5 +1,6 @@
 """A strategy is a tree whose leaves are candidate groups. It is walked in batches of nodes."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
@@ -32,6 +33,13 @@ class Tally:
             setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name))
 
 
+class Setting(NamedTuple):
+    """What was chosen for a walk, beyond its shape and cut."""
+
+    flattening: float = math.inf  # the reach that its space was flattened for; infinite if none
+    tied: bool = False  # whether it grows by the tied form
+
+
 class Step(NamedTuple):
     taken: int  # how many of the given nodes were expanded
     nodes: Ints32  # their children that need expanding in turn
@@ -45,6 +53,7 @@ class Walk(Protocol):
     shape: Shape
     roots: Ints32
     ground: Ground
+    setting: Setting
     refreezes: bool  # whether each root may be walked under a frozen cut of its own
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:

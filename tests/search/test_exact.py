@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codep_cli.search.anchors import quadratic_grower, spaces
+from codep_cli import detect
+from codep_cli.search.anchors import lookahead, quadratic_grower, spaces
 from tests.oracle.search import brute_force
 from tests.search.cases import ONE_SIDED, TWO_SIDED, assert_exact, made_up, rows_found, tables
 
@@ -164,3 +165,49 @@ def test_a_side_that_cancels_has_no_score_but_one_that_nearly_does_has():
     ):
         found = assert_exact(np.array(series), pattern, tau=0.9, min_size=sum(pattern))
         assert any((0, 1) in row[:2] for row in found)
+
+
+@pytest.mark.parametrize("measure", ["pearson", "euclidean"])
+def test_looking_ahead_and_the_tied_form_lose_nothing(measure, flattenings, monkeypatch):
+    chosen = []
+
+    def quickest(growers, *_):
+        chosen.append(growers[1].setting.tied)
+        return growers[1]
+
+    monkeypatch.setattr(quadratic_grower, "_quickest", quickest)
+
+    @given(data=st.data())
+    def check(data):
+        series = data.draw(tables(most=9))
+        _, query, oracle = data.draw(queries(measure, series))
+        pattern = data.draw(st.sampled_from([(1, 3), (1, 4), (2, 3)]))
+        assert_exact(series, pattern, ["anchors"], oracle, **query)
+
+    check()
+    assert measure != "pearson" or (chosen and all(chosen))
+
+
+@pytest.mark.parametrize("kind", ["factors", "walks", "near twins", "counts"])
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize(
+    ("pattern", "count", "signed"), [((1, 3), 50, False), ((1, 4), 24, False), ((3, 3), 10, True)]
+)
+def test_each_form_gives_the_rows_of_clusters(
+    monkeypatch, flattenings, kind, tied, pattern, count, signed
+):
+    series = made_up(kind, count, 30, seed=9)
+    monkeypatch.setattr(quadratic_grower, "_quickest", lambda growers, *_: growers[2 - tied])
+    # A table with room for only a few rows.
+    monkeypatch.setattr(lookahead, "_TABLE_BYTES", 256 * 20)
+    query = {"pattern": pattern, "min_size": sum(pattern), "signed": signed}
+    best = rows_found(series, top_k=300, strategy="clusters", **query)
+    assert rows_found(series, tau=best[-1][2], **query)[:300] == best
+    assert flattenings
+
+
+@pytest.mark.parametrize("measure", ["pearson", "multipole"])
+def test_a_jump_that_nothing_makes_needs_no_search_of_low_scores(measure):
+    series = 3 * made_up("noise", 1, 200, seed=1) + made_up("noise", 30, 200, seed=2)
+    found = detect(series.T, measure=measure, min_jump=0.1, min_size=3)
+    assert (len(found), found.stats["strategy"]) == (0, "anchors")

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined
 
 LANES = 128  # series side by side, a byte each
 _ROWS_PER_BYTE = 255
@@ -25,7 +25,7 @@ _LOG = tuple(
 )
 
 
-@scan_kernel(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def sum_c_log_c(
     tile: NDArray[np.uint8], rows: Ints32, bins: int, counts: Ints32, totals: Floats32
 ) -> None:
@@ -39,7 +39,7 @@ def sum_c_log_c(
             totals[lane] += c_log_c(counts[lane])
 
 
-@scan_kernel(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def c_log_c(count: int) -> np.float32:
     """To within 4e-6 × count, by arithmetic that vectorises where a table's look-ups do not."""
     value = np.float32(count)

@@ -25,7 +25,7 @@ from codep_cli.search.anchors.scanning import (
     write_extension,
 )
 from codep_cli.search.scores.cells import Binned, Cells, entropy_of, fill_cells, new_cells
-from codep_cli.search.walks import Ground
+from codep_cli.search.walks import Ground, Setting
 
 ENTROPY_ERROR = 3e-4  # more than float32 loses of an entropy, summed over as many as 255 bins
 _WORTH_COUNTING = 6  # fewer candidates than this are cheaper to score one by one
@@ -73,7 +73,7 @@ def joint_entropies(binned: Binned, resources: Resources) -> Joint:
 
 
 class EntropyGrower:
-    stays_in_root = True
+    stays_in_root, setting = True, Setting()
 
     def __init__(self, binned: Binned, joint: Joint, size: int) -> None:
         self._binned, self._joint, self._size = binned, joint, size

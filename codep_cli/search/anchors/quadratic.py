@@ -1,24 +1,34 @@
 """Growth for measures whose threshold is a quadratic form: Pearson, Spearman and Euclidean.
 
-Fix the left side, with sum x, and let g[b] = x·b. A right side of k members that reaches the
-threshold has
-
-    Σ Σ P[b,d] − quadratic·(Σ g[b])² − Σ (linear·g[b] + constant + trim·P[b,b]) ≤ 0
-
-over the products P. Sharing each member's own terms among its k − 1 pairs makes that a sum of one
-weight per pair. Without its heaviest member the sum is still at most 0, so the side can be grown
-from a pair of weight ≤ 0 by always adding what becomes the heaviest member. Few pairs qualify.
+Sharing each member's own terms among its k − 1 pairs makes the form a sum of one weight per pair.
+Without its heaviest member the sum is still at most 0, so a right side can be grown from a pair of
+weight ≤ 0 by always adding what becomes the heaviest member. Few pairs qualify.
 """
 
 import math
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.paging import bands
+from codep_cli.search.anchors.forms import (
+    Form,
+    Geometry,
+    Rows,
+    Terms,
+    allowance_curve,
+    curve_at,
+    free_terms,
+    own_weight,
+    pull_curve,
+    pull_of,
+    shared_weight,
+    square_and_length,
+    tied_terms,
+)
+from codep_cli.search.anchors.lookahead import Table, clear, keep_hopeful
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -31,31 +41,21 @@ from codep_cli.search.anchors.scanning import (
 from codep_cli.search.anchors.spaces import Space
 from codep_cli.search.tolerances import SHORTEST_SIDE
 
-
-class Geometry(IntEnum):
-    """Where the right side's sum must lie. The `reach` says how far from the left side's."""
-
-    CONE = 0  # within an angle of x; the reach is its squared sine
-    BALL_OF_MEANS = 1  # the reach is the squared distance
-    BALL_OF_SUMS = 2
+_WORTH_A_LOOK = 4  # marked members; fewer are scanned in less time than a look ahead takes
 
 
-class Form(NamedTuple):
-    geometry: int
-    n_left: int
-    n_right: int
-    growth: Space  # in which members are ordered, and all but the last are found
-    final: Space
-    needs: Floats32  # from `least_needs`
-    largest_square: float  # in the space of growth
-    vectors: Floats
+class Scratch(NamedTuple):
+    sums: Floats32  # as `sum_rows` leaves them
+    plain_sums: Floats32  # the left side's, before flattening
+    ordered: Ints32
+    g: Floats  # of a side's members
+    p: Floats
 
 
-class Terms(NamedTuple):
-    quadratic: float
-    linear: float
-    constant: float
-    trim: float
+def new_scratch(form: Form) -> Scratch:
+    size = form.n_left + form.n_right
+    sums, plain_sums = np.zeros((2, size, len(form.needs)), np.float32)
+    return Scratch(sums, plain_sums, np.empty(size, np.int32), np.empty(size), np.empty(size))
 
 
 def least_needs(space: Space, n_right: int) -> Floats32:
@@ -84,53 +84,64 @@ def _lower_to(rows: Floats32, down: Floats32, across: Floats32, least: Floats32)
 
 
 @scan_kernel
-def extend(
-    form: Form, scan: Scan, sums: Floats32, ordered: Ints32, along: Floats
-) -> tuple[int, int]:
-    """`Grower.extend`, with reaches in place of the scan's cuts. The last three are scratch."""
+def extend(form: Form, scan: Scan, scratch: Scratch, table: Table | None) -> tuple[int, int]:
+    """`Grower.extend`, with reaches in place of cuts. A table is for the second to last member."""
     prefixes, reaches, frozen, order, marks, out = scan
-    n_left, n_right, growth = form.n_left, form.n_right, form.growth
+    n_left, n_right, growth, sums = form.n_left, form.n_right, form.growth, scratch.sums
     width = prefixes.shape[1]
     placed = width - n_left  # on the right so far
     last = placed + 1 == n_right
     space = form.final if last else growth
+    tied = space.flattened and form.geometry == Geometry.CONE if last else form.tied
+    rows = Rows(sums[n_left], scratch.plain_sums[n_left], space.squares)
     mirrored = n_left == n_right and order == Order.CANONICAL  # either side could be the anchor
     count, square, anchor = 0, 0.0, (0.0, 0.0)
-    fixed = Terms(0.0, 0.0, 0.0, 0.0)
+    fixed = Terms(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     for at in range(len(prefixes)):
         if count + len(space.pairs) > len(out):
             return at, count
         prefix = prefixes[at]
         changed = first_change(prefixes, at)
-        sum_rows(space.pairs, prefix, n_left, changed, sums)
+        sum_rows(space.pairs, prefix[: width - (placed == 1)], n_left, changed, sums)
         if placed < 0:
             for member in range(prefix[-1] + 1, len(space.pairs)):
                 write_extension(prefix, member, out[count])
                 count += not math.isnan(sums[width, member])
             continue
-        left, g = prefix[:n_left], sums[n_left]
+        left, side = prefix[:n_left], prefix[n_left:]
         if changed < n_left:
             anchor = square_and_length(growth, left)
-            square, fixed = anchor[0], form_terms(form, growth, anchor, frozen)
+            square, fixed = anchor[0], free_terms(form, growth, anchor, frozen)
+            fixed = tied_terms(form, growth, left, frozen) if form.tied else fixed
             anchor = square_and_length(space, left) if last else anchor
+            if tied:
+                sum_rows(form.plain.pairs, left, n_left, changed, scratch.plain_sums)
+            if table is not None:
+                clear(table)
         if placed == 0 and fixed.trim >= 2 and _has_cancelled(form.vectors, left):
             continue
+        others = space.pairs[side[0]] if placed == 1 else sums[width if placed else 0]
         if placed == 0 and not last:
             # Of two equal sides the shorter is the anchor, which takes a leader with a strong pull.
             floor = square / 4 if mirrored and n_right == 2 else -np.inf
-            marked = _mark_leaders(form, g, floor, fixed, marks)
+            marked = _mark_leaders(form, rows, floor, fixed, marks)
         else:
-            terms = form_terms(form, space, anchor, reaches[at]) if last else fixed
+            terms = fixed
+            if last and tied:
+                terms = tied_terms(form, space, left, reaches[at])
+            elif last:
+                terms = free_terms(form, space, anchor, reaches[at])
             share = 1.0 if last else placed / (n_right - 1)
-            others = sums[width if placed else 0]
-            marked = _mark_members(space, g, others, prefix[n_left:], terms, share, marks)
-        for found in range(list_marked(marks) if marked else 0):
-            member = marks.series[found]
+            marked = _mark_members(space, rows, others, side, terms, share, marks)
+        found = marks.series[: list_marked(marks) if marked else 0]
+        if table is not None and len(found) >= _WORTH_A_LOOK:
+            found = found[: keep_hopeful(table, space, rows, others, side, fixed, found)]
+        for member in found:
             write_extension(prefix, member, out[count])
             if order != Order.ANY and (placed or last):
-                right = ordered[: placed + 1]
+                right = scratch.ordered[: placed + 1]
                 sort_into(out[count, n_left:], right)
-                if _last_to_join(growth, left, right, fixed, n_right, along) != member:
+                if _last_to_join(form, left, right, fixed, scratch) != member:
                     continue
                 if last and mirrored:
                     theirs = square_and_length(growth, right)[0]
@@ -140,7 +151,7 @@ def extend(
     return len(prefixes), count
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Floats32) -> None:
     """Row p + 1 of `sums` adds up the rows of a side's members as far as place p. Row 0 is 0."""
     for place in range(start, len(prefix)):
@@ -151,38 +162,6 @@ def sum_rows(pairs: Floats32, prefix: Ints32, n_left: int, start: int, sums: Flo
         )
         for d in range(len(total)):
             total[d] = before[d] + row[d]
-
-
-@scan_kernel(forceinline=True)
-def square_and_length(space: Space, side: Ints32) -> tuple[float, float]:
-    """The squared length of a side's sum, and the sum of its members' lengths."""
-    square, length = 0.0, 0.0
-    for i in range(len(side)):
-        square += space.squares[side[i]]
-        length += math.sqrt(space.squares[side[i]])
-        for j in range(i):
-            square += 2.0 * space.pairs[side[j], side[i]]
-    return square, length
-
-
-@scan_kernel(forceinline=True)
-def form_terms(form: Form, space: Space, anchor: tuple[float, float], reach: float) -> Terms:
-    """The form's coefficients, widened by all that the float32 products can be off."""
-    error, k, (square, length) = space.error, form.n_right, anchor
-    if form.geometry != Geometry.CONE:
-        means = form.geometry == Geometry.BALL_OF_MEANS
-        ratio = k / form.n_left if means else 1.0
-        room = reach * (k * k if means else 1) * (1 + error)
-        room -= ratio * ratio * (square - 2 * error * length * length)
-        return Terms(0.0, 2 * ratio, room / k, 2 * k * error)
-    least = square - error * length * length
-    if least <= 3 * error * length * length:
-        return Terms(0.0, 0.0, 0.0, 2.0 * k)  # x has no known direction, so everything passes
-    # Flattening keeps no angles, but the sum stays within k times the sine of the line through x.
-    cone = not space.flattened
-    widening = 1 / (1 - reach) if cone else 1.0
-    trim = k * error * (1 + 2 * widening * length / math.sqrt(least))
-    return Terms(widening / least, 0.0, 0.0 if cone else k * reach * (1 + error), trim)
 
 
 @scan_kernel
@@ -196,29 +175,29 @@ def _has_cancelled(vectors: Floats, side: Ints32) -> bool:
     return square < SHORTEST_SIDE * SHORTEST_SIDE / 2
 
 
-@scan_kernel(fastmath={"contract"}, forceinline=True)
-def _mark_leaders(form: Form, g: Floats32, floor: float, terms: Terms, marks: Marks) -> bool:
+@inlined
+def _mark_leaders(form: Form, rows: Rows, floor: float, terms: Terms, marks: Marks) -> bool:
     """The first of a side's two first members is the one with the greater pull."""
-    k, squares, needs = form.n_right, form.growth.squares, form.needs
-    quadratic, linear = np.float32(terms.quadratic), np.float32(terms.linear / k)
-    constant, trim = np.float32(terms.constant / k), np.float32(terms.trim / k)
+    curve, needs, tied = pull_curve(terms, form.n_right), form.needs, terms.cross != 0
     # A pair whose leader points away from x does so as a whole, and a cone gives that no credit.
-    one_way = form.geometry == Geometry.CONE and k == 2
-    away = np.float32(constant + 2 * trim * form.largest_square if one_way else np.inf)
+    one_way = form.geometry == Geometry.CONE and form.n_right == 2
+    away = np.float32(
+        curve.constant + 2 * curve.square * form.largest_square if one_way else np.inf
+    )
     least, flags, marked = np.float32(floor), marks.flags, False
-    for d in range(len(g)):
-        pull = (quadratic * g[d] + linear) * g[d] + (trim * squares[d] + constant)
-        pull = away if (g[d] < 0) & (away < pull) else pull
+    for d in range(len(needs)):
+        pull = curve_at(curve, rows, d, tied)
+        pull = away if (rows.g[d] < 0) & (away < pull) else pull
         passes = (pull >= needs[d]) & (pull >= least)
         flags[d] = passes
         marked |= passes
     return marked
 
 
-@scan_kernel(fastmath={"contract"}, forceinline=True)
+@inlined
 def _mark_members(
     space: Space,
-    g: Floats32,
+    rows: Rows,
     others: Floats32,
     side: Ints32,
     terms: Terms,
@@ -226,52 +205,39 @@ def _mark_members(
     marks: Marks,
 ) -> bool:
     """Mark the series that leave the side's total weight at most 0."""
-    weight, g_sum = 0.0, 0.0
-    for i in range(len(side)):
-        b = side[i]
-        weight += share * _own_weight(space.squares[b], g[b], terms)
-        weight -= 2 * terms.quadratic * g_sum * g[b]
-        for j in range(i):
-            weight += 2.0 * space.pairs[side[j], b]
-        g_sum += g[b]
-    quadratic = np.float32(share * terms.quadratic / 2)
-    linear = np.float32(share * terms.linear / 2 + terms.quadratic * g_sum)
-    constant = np.float32((share * terms.constant - weight) / 2)
-    kept = np.float32(share * (1 - terms.trim) / 2)
-    squares, flags, marked = space.squares, marks.flags, False
-    for d in range(len(g)):
-        passes = others[d] + kept * squares[d] <= (quadratic * g[d] + linear) * g[d] + constant
+    curve, tied = allowance_curve(space, rows, side, terms, share), terms.cross != 0
+    flags, marked = marks.flags, False
+    for d in range(len(others)):
+        passes = others[d] <= curve_at(curve, rows, d, tied)
         flags[d] = passes
         marked |= passes
     return marked
 
 
-@scan_kernel(forceinline=True)
-def _own_weight(square: float, g: float, terms: Terms) -> float:
-    return square * (1 - terms.trim) - (terms.quadratic * g + terms.linear) * g - terms.constant
-
-
-@scan_kernel(forceinline=True)
-def _last_to_join(space: Space, left: Ints32, side: Ints32, terms: Terms, k: int, g: Floats) -> int:
+@inlined
+def _last_to_join(form: Form, left: Ints32, side: Ints32, terms: Terms, scratch: Scratch) -> int:
     """The member that joins this side last in its one canonical growth.
 
     The side comes sorted, so every way to reach it rounds alike and picks the same member.
     """
+    space, k, g, p = form.growth, form.n_right, scratch.g, scratch.p
     for i in range(len(side)):
-        g[i] = 0.0
+        g[i] = p[i] = 0.0
         for a in left:
             g[i] += space.pairs[a, side[i]]
+            p[i] += form.plain.pairs[a, side[i]] if form.tied else 0.0
     heaviest, most = side[0], -np.inf
     for i in range(len(side)):
         square = space.squares[side[i]]
         if len(side) <= 2:
-            load = -(terms.quadratic * g[i] + terms.linear / k) * g[i] - terms.trim / k * square
+            load = -pull_of(square, g[i], p[i], terms, k)
         else:
             # Less the sum of all the own weights, which is the same for every member.
-            load = _own_weight(square, g[i], terms) * (len(side) - 2) / (k - 1)
+            load = own_weight(square, g[i], p[i], terms) * (len(side) - 2) / (k - 1)
             for j in range(len(side)):
                 if j != i:
-                    load += 2 * (space.pairs[side[i], side[j]] - terms.quadratic * g[i] * g[j])
+                    product = space.pairs[side[i], side[j]]
+                    load += shared_weight(product, (g[i], g[j]), (p[i], p[j]), terms)
         if load > most:
             heaviest, most = side[i], load
     return heaviest

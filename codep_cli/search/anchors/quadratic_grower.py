@@ -1,4 +1,4 @@
-"""Sets up quadratic growth for one shape, and decides whether flattening would pay."""
+"""Sets up quadratic growth for one shape, in whichever space and form a trial finds quickest."""
 
 import math
 from collections.abc import Callable
@@ -6,16 +6,18 @@ from collections.abc import Callable
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.scheduling.paging import fetch_rows
-from codep_cli.search.anchors.quadratic import Form, Geometry, extend, least_needs
-from codep_cli.search.anchors.scanning import Order, Scan, batch_for, new_marks
+from codep_cli.scheduling.paging import fetch_rows, is_paged
+from codep_cli.search.anchors.forms import Form, Geometry
+from codep_cli.search.anchors.lookahead import Table, new_table
+from codep_cli.search.anchors.quadratic import extend, least_needs, new_scratch
+from codep_cli.search.anchors.scanning import Order, Request, Scan, batch_for, new_marks
 from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
-from codep_cli.search.anchors.spaces import Space, Spaces
-from codep_cli.search.shapes import Shape
-from codep_cli.search.walks import Ground
+from codep_cli.search.anchors.spaces import Spaces
+from codep_cli.search.walks import Ground, Setting
 
 _SCANS_PER_CELL = 0.2  # flattening costs about this many row scans per value in the input
-_TRIAL_ANCHORS = 32
+_SCANS_PER_LOOK = 0.15  # what a look ahead costs
+_TRIAL_PREFIXES = 32
 _SIFTED_FROM = 4096  # series; shorter rows are scanned in less time than a shortlist takes
 
 Reach = Callable[[Floats], Floats]  # from cuts on the score
@@ -24,57 +26,87 @@ Reach = Callable[[Floats], Floats]  # from cuts on the score
 class QuadraticGrower:
     stays_in_root = True
 
-    def __init__(self, form: Form, reach: Reach, *, sifts: bool) -> None:
+    def __init__(self, form: Form, reach: Reach, setting: Setting, *, sifts: bool) -> None:
         self.form, self._reach, self.batch = form, reach, batch_for(len(form.needs))
         self._floors = floors_of(form) if sifts else None
-        self.ground: Ground = (form.growth.pairs,)
+        self.setting = setting
+        self.ground: Ground = (form.growth.pairs, *[form.plain.pairs] * form.tied)
 
     def extend(self, scan: Scan) -> tuple[int, int]:
-        frozen = float(self._reach(np.array(scan.frozen)))
-        scan = scan._replace(cuts=self._reach(scan.cuts), frozen=frozen)
-        if not (self._floors and scan.prefixes.shape[1] > self.form.n_left):
-            return self._scan(scan)
-        kept = np.flatnonzero(may_have_partners(self.form, self._floors, scan.prefixes, scan.cuts))
-        taken, count = self._scan(scan._replace(prefixes=scan.prefixes[kept], cuts=scan.cuts[kept]))
-        return int(kept[taken]) if taken < len(kept) else len(scan.prefixes), count
+        form, placed = self.form, scan.prefixes.shape[1] - self.form.n_left
+        if self._floors and placed > 0:
+            reaches = self._reach(scan.cuts)
+            kept = np.flatnonzero(may_have_partners(form, self._floors, scan.prefixes, reaches))
+            few = scan._replace(prefixes=scan.prefixes[kept], cuts=scan.cuts[kept])
+            taken, count = self._scan(few)
+            return int(kept[taken]) if taken < len(kept) else len(scan.prefixes), count
+        looks_ahead = 0 < placed == form.n_right - 2 and not is_paged(form.growth.pairs)
+        return self._scan(scan, new_table(len(form.needs)) if looks_ahead else None)
 
-    def _scan(self, scan: Scan) -> tuple[int, int]:
-        size = self.form.n_left + self.form.n_right
-        last = scan.prefixes.shape[1] + 1 == size
-        fetch_rows((self.form.final if last else self.form.growth).pairs, scan.prefixes)
-        sums = np.zeros((size, len(self.form.needs)), np.float32)
-        return extend(self.form, scan, sums, np.empty(size, np.int32), np.empty(size))
+    def cost(self, cut: float, n_roots: int) -> float:
+        """Roughly how many rows the search would scan, from a few prefixes on each level."""
+        n_series, n_left = len(self.form.needs), self.form.n_left
+        spread = np.linspace(0, n_series - n_left, _TRIAL_PREFIXES, dtype=np.int32)
+        prefixes = (spread[:, None] + np.arange(n_left)).astype(np.int32)
+        nodes, total = n_roots * math.comb(n_series, n_left) / n_series, 0.0
+        for placed in range(self.form.n_right - 1):
+            out = np.empty((len(prefixes) * n_series, n_left + placed + 1), np.int32)
+            cuts, marks = np.full(len(prefixes), cut), new_marks(n_series)
+            count = self._scan(Scan(prefixes, cuts, cut, int(Order.FROM_TARGET), marks, out))[1]
+            if not count:
+                break
+            nodes *= count / len(prefixes)
+            total += nodes * (_SCANS_PER_LOOK if 0 < placed == self.form.n_right - 2 else 1)
+            prefixes = out[: count : count // (4 * _TRIAL_PREFIXES) + 1].copy()
+        return total
+
+    def _scan(self, scan: Scan, table: Table | None = None) -> tuple[int, int]:
+        form, frozen = self.form, float(self._reach(np.array(scan.frozen)))
+        last = scan.prefixes.shape[1] + 1 == form.n_left + form.n_right
+        space = form.final if last else form.growth
+        fetch_rows(space.pairs, scan.prefixes)
+        if space.flattened:
+            fetch_rows(form.plain.pairs, scan.prefixes[:, : form.n_left])
+        scan = scan._replace(cuts=self._reach(scan.cuts), frozen=frozen)
+        return extend(form, scan, new_scratch(form), table)
 
 
 def quadratic_grower(
-    spaces: Spaces, geometry: Geometry, reach_of: Reach, shape: Shape, cut: float, n_roots: int
+    spaces: Spaces, geometry: Geometry, reach_of: Reach, request: Request
 ) -> QuadraticGrower:
+    shape, cut, n_roots, given = request
     reach = float(reach_of(np.array(cut)))
     leads = n_roots > 0 and shape.right > 1
     sifts = leads and shape.right == 2 and len(spaces.vectors) >= _SIFTED_FROM
 
-    def grower(space: Space) -> QuadraticGrower:
+    def grower(setting: Setting) -> QuadraticGrower:
+        space = spaces.flattened(setting.flattening)
         needs = least_needs(space, shape.right) if leads else np.empty_like(space.squares)
-        final = spaces.sharper(space, reach) if space.flattened else space
+        final = spaces.sharper(space, reach)
+        largest, plain, vectors = float(space.squares.max()), spaces.plain, spaces.vectors
         form = Form(
-            int(geometry), *shape, space, final, needs, float(space.squares.max()), spaces.vectors
+            int(geometry), *shape, space, final, plain, setting.tied, needs, largest, vectors
         )
-        return QuadraticGrower(form, reach_of, sifts=sifts)
+        return QuadraticGrower(form, reach_of, setting, sifts=sifts)
 
-    if not spaces.is_ready(reach):
-        plain = grower(spaces.plain)
-        if not leads or _scans(plain, cut, n_roots) < _SCANS_PER_CELL * spaces.vectors.size:
-            return plain
-    return grower(spaces.flat(reach))
+    if given:
+        return grower(given)
+    # The tied form bears a stronger flattening.
+    can_tie = leads and shape.right > 2 and geometry == Geometry.CONE
+    wanted = reach / 2 if can_tie else reach
+    if spaces.is_ready(wanted) and not can_tie:
+        return grower(Setting(spaces.flattening_for(wanted)))
+    plain = grower(Setting())
+    cost = plain.cost(cut, n_roots) if leads else -math.inf
+    if cost < _SCANS_PER_CELL * spaces.vectors.size and not spaces.is_ready(wanted):
+        return plain
+    if (flattening := spaces.flattening_for(wanted)) == math.inf:
+        return plain
+    if not can_tie:
+        return grower(Setting(flattening))
+    flat = [grower(Setting(flattening, tied)) for tied in (True, False)]
+    return _quickest([plain, *flat], cut, n_roots)
 
 
-def _scans(grower: QuadraticGrower, cut: float, n_roots: int) -> float:
-    """Roughly how many rows the search would scan, from a trial on a few anchors."""
-    n_series, n_left = len(grower.form.needs), grower.form.n_left
-    spread = np.linspace(0, n_series - n_left, _TRIAL_ANCHORS, dtype=np.int32)
-    anchors = (spread[:, None] + np.arange(n_left)).astype(np.int32)
-    out = np.empty((_TRIAL_ANCHORS * n_series, n_left + 1), np.int32)
-    trial = Scan(anchors, np.full(len(anchors), cut), cut, int(Order.ANY), new_marks(n_series), out)
-    leaders = grower.extend(trial)[1] / _TRIAL_ANCHORS
-    n_anchors = n_roots * math.comb(n_series, n_left) / n_series
-    return n_anchors * leaders * 4 ** (grower.form.n_right - 2)
+def _quickest(growers: list[QuadraticGrower], cut: float, n_roots: int) -> QuadraticGrower:
+    return min(growers, key=lambda grower: grower.cost(cut, n_roots))

@@ -8,12 +8,16 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.walks import Ground
+from codep_cli.search.shapes import Shape
+from codep_cli.search.walks import Ground, Setting
+
+_PACKER = np.uint64(0x0102040810204080)  # times eight flags, puts their bits in the top byte
 
 
 class Order(IntEnum):
@@ -41,11 +45,21 @@ class Scan(NamedTuple):
     out: Ints32  # room for the longer prefixes
 
 
+class Request(NamedTuple):
+    """What a grower is wanted for."""
+
+    shape: Shape
+    cut: float  # the least score that it must find
+    n_roots: int  # how many series it will start from, and so what preparation will pay
+    setting: Setting | None = None  # that of a grower that it must match
+
+
 class Grower(Protocol):
     """A measure's fast path for one shape."""
 
     batch: int  # how many prefixes it scans in a few milliseconds
     ground: Ground
+    setting: Setting
     stays_in_root: bool  # whether a group's first member is the same under any frozen cut
 
     def extend(self, scan: Scan) -> tuple[int, int]:
@@ -64,34 +78,37 @@ def scan_bytes(n_series: int, resources: Resources) -> float:
 
 def new_marks(n_series: int) -> Marks:
     words = np.zeros((n_series + 63) // 64 * 8, np.uint64)
-    return Marks(words.view(np.uint8), words, np.empty(8 * len(words) + 1, np.int32))
+    return Marks(words.view(np.uint8), words, np.empty(8 * len(words), np.int32))
 
 
 @scan_kernel
 def list_marked(marks: Marks) -> int:
-    flags, words, series = marks
+    _, words, series = marks
     count = 0
     for line in range(0, len(words), 8):
-        any_marked = np.uint64(0)
+        any_marked = bits = np.uint64(0)
         for word in range(8):
             any_marked |= words[np.uint64(line + word)]
-        if any_marked:
-            for word in range(line, line + 8):
-                if words[word]:
-                    for at in range(8 * word, 8 * word + 8):
-                        series[count] = at
-                        count += flags[at]
+        if not any_marked:
+            continue
+        for word in range(8):
+            packed = words[np.uint64(line + word)] * _PACKER >> np.uint64(56)
+            bits |= packed << np.uint64(8 * word)
+        while bits:
+            series[np.uint64(count)] = 8 * line + trailing_zeros(bits)
+            bits &= bits - np.uint64(1)
+            count += 1
     return count
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def write_extension(prefix: Ints32, member: int, row: Ints32) -> None:
     for place in range(len(prefix)):
         row[place] = prefix[place]
     row[len(prefix)] = member
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def first_change(prefixes: Ints32, at: int) -> int:
     """How many leading members a prefix shares with the one before it, whose work it can reuse."""
     place = 0

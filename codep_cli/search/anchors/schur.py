@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
+    Request,
     Scan,
     batch_for,
     list_marked,
@@ -23,7 +24,7 @@ from codep_cli.search.anchors.scanning import (
     write_extension,
 )
 from codep_cli.search.anchors.spaces import Space, Spaces
-from codep_cli.search.walks import Ground
+from codep_cli.search.walks import Ground, Setting
 
 _STEP = 1e-8  # each smaller subset's test is looser by this, and a scan's by half, for rounding
 _FLATTENED_FROM = 4  # members; fewer are searched in less time than flattening takes
@@ -41,12 +42,13 @@ class Diagonal(NamedTuple):
 class SchurGrower:
     stays_in_root = False
 
-    def __init__(self, spaces: Spaces, size: int, cut: float, n_roots: int) -> None:
-        self._size, self.batch = size, batch_for(len(spaces.vectors)) // 2
-        self._growth = self._final = spaces.plain
-        if size >= _FLATTENED_FROM and n_roots == len(spaces.vectors):
-            self._growth = spaces.flat(_ROOM * (1 - cut))
-            self._final = spaces.sharper(self._growth, 1 - cut)
+    def __init__(self, spaces: Spaces, request: Request) -> None:
+        (self._size, _), cut, n_roots, setting = request
+        if not setting and self._size >= _FLATTENED_FROM and n_roots == len(spaces.vectors):
+            setting = Setting(spaces.flattening_for(_ROOM * (1 - cut)))
+        self.setting, self.batch = setting or Setting(), batch_for(len(spaces.vectors)) // 2
+        self._growth = spaces.flattened(self.setting.flattening)
+        self._final = spaces.sharper(self._growth, 1 - cut)
         self.ground: Ground = (self._growth.pairs,)
 
     def extend(self, scan: Scan) -> tuple[int, int]:
@@ -93,13 +95,13 @@ def _extend(
     return len(prefixes), count
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _diagonal(space: Space, members: int, size: int, cut: float, looser: float) -> Diagonal:
     share = (members - 1) / (size - 1) * (1 - _STEP * (size - members) - looser)
     return Diagonal(share, size * space.error, 1 - cut)
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _factorise(space: Space, members: Ints32, diagonal: Diagonal, factor: Floats) -> bool:
     """Cholesky's factor, with reciprocals on its diagonal. False if not positive definite."""
     for i in range(len(members)):
@@ -155,7 +157,7 @@ def _mark(
     return marked
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _last_to_join(
     space: Space, members: Ints32, diagonal: Diagonal, factor: Floats, sets: Ints32
 ) -> int:

@@ -12,13 +12,8 @@ import numpy as np
 from codep_cli.arrays import Bools, Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.paging import fetch_rows
-from codep_cli.search.anchors.quadratic import (
-    Form,
-    column_minima,
-    form_terms,
-    square_and_length,
-    sum_rows,
-)
+from codep_cli.search.anchors.forms import Form, free_terms, square_and_length
+from codep_cli.search.anchors.quadratic import column_minima, sum_rows
 from codep_cli.search.anchors.scanning import Marks, first_change, list_marked, new_marks
 from codep_cli.search.tolerances import SCAN_ROUNDING
 
@@ -91,7 +86,7 @@ def _sift(
             f_low, f_high = min(f_low, loadings[b]), max(f_high, loadings[b])
             shortest, reach = min(shortest, squares[b]), max(reach, reaches[stop])
             stop += 1
-        terms = form_terms(form, space, square_and_length(space, left), reach)
+        terms = free_terms(form, space, square_and_length(space, left), reach)
         quadratic, linear = np.float32(terms.quadratic / 2), np.float32(terms.linear / 2)
         slack = (terms.trim + 4 * SCAN_ROUNDING) * form.largest_square
         constant = np.float32(terms.constant + slack)

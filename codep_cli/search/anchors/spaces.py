@@ -6,8 +6,7 @@ lost, and what remains of the series is so diverse that few pairs pass.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,42 +52,34 @@ class Spaces:
         self.plain = self._space(lambda part: part, flattened=False)
         self._factors: Factors | None = None
         self._flat, self._flat_reach = self.plain, math.inf
-        self._pinned: float | None = None
 
     def is_ready(self, reach: float) -> bool:
-        return self._pinned is not None or reach / 2 <= self._flat_reach <= 2 * reach
+        """Whether `flattening_for` will cost nothing."""
+        return reach / 2 <= self._flat_reach <= 2 * reach
 
-    def flat(self, reach: float) -> Space:
-        """The flattened space for this reach, or the plain one if that would not pay or fit."""
-        if self._pinned is not None:
-            if self._pinned == math.inf:
-                return self.plain
-            if self.flattening_of(self._flat.pairs) != self._pinned:
-                self._flatten(self._pinned)
-        if self.is_ready(reach):
-            return self._flat
-        self._flat, self._flat_reach = self.plain, reach
-        if self._resources.spare() > 1.5 * square_bytes(len(self.vectors)) + self.vectors.nbytes:
-            self._factors = self._factors or Factors(self._series)
-            if self._factors.variances.max() > _WORTHWHILE_SHRINK * self._kept_variance(reach):
-                self._flatten(reach)
+    def flattening_for(self, reach: float) -> float:
+        """A reach near this one to flatten for; infinite if flattening would not pay or fit."""
+        if not self.is_ready(reach):
+            self._flat, self._flat_reach = self.plain, reach
+            size = 1.5 * square_bytes(len(self.vectors)) + self.vectors.nbytes
+            if self._resources.spare() > size:
+                self._factors = self._factors or Factors(self._series)
+                if self._factors.variances.max() > _WORTHWHILE_SHRINK * self._kept_variance(reach):
+                    self._flatten(reach)
+        return self._flat_reach if self._flat.flattened else math.inf
+
+    def flattened(self, flattening: float) -> Space:
+        """The space of this flattening, whatever it costs."""
+        if flattening == math.inf:
+            return self.plain
+        if not (self._flat.flattened and self._flat_reach == flattening):
+            self._flatten(flattening)
         return self._flat
-
-    def flattening_of(self, pairs: Floats32) -> float:
-        """The reach that these products, just handed out, were flattened for; infinite if none."""
-        return self._flat_reach if self._flat.flattened and pairs is self._flat.pairs else math.inf
-
-    @contextmanager
-    def pinned(self, flattening: float) -> Iterator[None]:
-        """Meanwhile `flat` gives the space of this flattening, whatever it costs."""
-        self._pinned = flattening
-        try:
-            yield
-        finally:
-            self._pinned = None
 
     def sharper(self, space: Space, reach: float) -> Space:
         """Where to test a last member: the plain test is exact, unless rounding blurs it."""
+        if not space.flattened:
+            return space
         blur = self.plain.error * float(np.median(self.plain.squares))
         return self.plain if reach > _CLEAR_MARGIN * blur else space
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.city_blocks import ROWS_AT_ONCE, Metric
 from codep_cli.search.anchors.scanning import (
@@ -30,7 +30,7 @@ from codep_cli.search.anchors.scanning import (
 )
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import UNDERFLOW
-from codep_cli.search.walks import Ground
+from codep_cli.search.walks import Ground, Setting
 
 
 class Weights(NamedTuple):
@@ -41,7 +41,7 @@ class Weights(NamedTuple):
 
 
 class TriangleGrower:
-    stays_in_root = True
+    stays_in_root, setting = True, Setting()
 
     def __init__(self, metric: Metric, shape: Shape, distances: Callable[[Floats], Floats]) -> None:
         self._metric, self._distances = metric, distances
@@ -97,13 +97,13 @@ def _extend(
     return len(prefixes), count
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _is_hopeless(metric: Metric, weights: Weights, members: Ints32, limit: float) -> bool:
     """The second bound, under the signs of the newest member."""
     return _shadow(metric, weights, members, len(members) - 1, len(members)) > limit
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _shadow(metric: Metric, weights: Weights, members: Ints32, place: int, placed: int) -> float:
     """The members' sum under the signs of one, with all after `placed` as helpful as can be."""
     own, total = members[place], 0.0
@@ -119,13 +119,13 @@ def _shadow(metric: Metric, weights: Weights, members: Ints32, place: int, place
     return on_right * least - on_left * most - total - slack
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _to_come(weights: Weights, placed: int) -> tuple[float, float]:
     left = max(weights.n_left - placed, 0) * weights.left
     return left, float(min(weights.n_right, weights.n_left + weights.n_right - placed))
 
 
-@scan_kernel(fastmath={"contract"}, forceinline=True)
+@inlined(fastmath={"contract"})
 def _mark_near(
     metric: Metric,
     weights: Weights,
@@ -183,7 +183,7 @@ def _place_point(series: Floats32, prefix: Ints32, weights: Weights, point: Floa
             point[row] += weight * member[row]
 
 
-@scan_kernel(fastmath={"reassoc"}, forceinline=True)
+@inlined(fastmath={"reassoc"})
 def _is_within(point: Floats32, series: Floats32, limit: float) -> bool:
     distance = 0.0
     for start in range(0, len(point), ROWS_AT_ONCE):

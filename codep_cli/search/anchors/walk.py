@@ -19,7 +19,7 @@ class AnchorWalk:
     ) -> None:
         self._grower, self._screen, self._order = grower, screen, order
         self.shape, self.roots, self.refreezes = shape, first[:, None], grower.stays_in_root
-        self.ground = grower.ground
+        self.ground, self.setting = grower.ground, grower.setting
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
         prefixes = nodes[: self._grower.batch]

@@ -9,7 +9,7 @@ from codep_cli.jit import scan_kernel
 from codep_cli.search.clusters.tree import FAN_OUT, Tree
 from codep_cli.search.screen import Screen
 from codep_cli.search.shapes import Shape
-from codep_cli.search.walks import Ground, Step, Tally
+from codep_cli.search.walks import Ground, Setting, Step, Tally
 
 _BATCH = 8192
 
@@ -18,7 +18,7 @@ class ClusterWalk:
     """A row holds its clusters and then a flag, set once all its groups are known to pass."""
 
     name = "clusters"
-    refreezes = True
+    refreezes, setting = True, Setting()
 
     def __init__(self, tree: Tree, screen: Screen, shape: Shape, targets: Ints32 | None) -> None:
         self._tree, self._screen, self.shape = tree, screen, shape

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import series_blocks
 
@@ -73,7 +73,7 @@ def difference(sides: Sides, group: Ints32, n_left: int, scratch: Floats) -> Non
         totals[row] = (totals[row] + lost[row]) * factor
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def similarity(distance: float) -> float:
     """A distance that overflowed is as good as infinite."""
     return 1 / (1 + distance) if distance < np.inf else 0.0

@@ -7,9 +7,9 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.quadratic import Geometry
+from codep_cli.search.anchors.forms import Geometry
 from codep_cli.search.anchors.quadratic_grower import quadratic_grower
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, Request
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.scores.distances import Sides, difference, scaled_series, similarity
@@ -41,11 +41,11 @@ class Euclidean(Refreshable):
     def affinity(self, series: Ints32) -> Floats32:
         return 2 * self.pairs[series] - self.own - self.own[series, None]
 
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        if cut <= 0:
+    def grower(self, request: Request) -> Grower | None:
+        if request.cut <= 0:
             return None
         geometry = Geometry.BALL_OF_MEANS if self._sides.means else Geometry.BALL_OF_SUMS
-        return quadratic_grower(self._spaces, geometry, self.reach, shape, cut, n_roots)
+        return quadratic_grower(self._spaces, geometry, self.reach, request)
 
     def reach(self, cuts: Floats) -> Floats:
         """The squared distance between two sides' vectors at which each cut is still reached."""

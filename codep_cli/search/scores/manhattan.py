@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.paging import square_bytes
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.city_blocks import city_block_metric
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, Request
 from codep_cli.search.anchors.triangles import TriangleGrower
 from codep_cli.search.query import Query
 from codep_cli.search.scores.distances import Sides, difference, scaled_series, similarity
@@ -41,8 +41,10 @@ class Manhattan(Measure):
     def affinity(self, series: Ints32) -> Floats32:
         return -self.pairs[series]
 
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        return TriangleGrower(self._metric, shape, self._scaled.distances) if cut > 0 else None
+    def grower(self, request: Request) -> Grower | None:
+        if request.cut <= 0:
+            return None
+        return TriangleGrower(self._metric, request.shape, self._scaled.distances)
 
 
 @scan_kernel
@@ -94,7 +96,7 @@ def _bound(
         limits[1, at] = 1.0 if least <= slack else 1 / (1 + (least - slack) * stretch)
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def _spread(high: Floats32, own_high: Floats32, side: Ints32, place: int, padded: int) -> float:
     total = (padded - len(side)) * own_high[side[place]]
     for other in range(len(side)):

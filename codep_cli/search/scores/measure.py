@@ -12,7 +12,7 @@ from codep_cli.arrays import Bools, Floats, Floats32, Ints, Ints32
 from codep_cli.scheduling.blocks import map_blocks, spans
 from codep_cli.scheduling.paging import fetch_rows, square_bytes
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.scanning import Grower, scan_bytes
+from codep_cli.search.anchors.scanning import Grower, Request, scan_bytes
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.scores.products import Products, lazy_products
@@ -65,20 +65,12 @@ class Measure(ABC):
         """A new array of how near each of these series is to every other: higher is nearer."""
 
     @abstractmethod
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        """The fast path for scores from `cut` up, if there is one.
-
-        `n_roots` tells how many series it will start from, and so what preparation will pay.
-        """
+    def grower(self, request: Request) -> Grower | None:
+        """The fast path, if there is one."""
 
     @property
     def n_series(self) -> int:
         return len(self.pairs)
-
-    @property
-    def spaces(self) -> Spaces | None:
-        """Only the measures that are built on inner products have any."""
-        return vars(self).get("_spaces")
 
     @property
     def singles(self) -> Extremes:

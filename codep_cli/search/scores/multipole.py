@@ -7,7 +7,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, Request
 from codep_cli.search.anchors.schur import SchurGrower
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
@@ -46,8 +46,8 @@ class Multipole(Measure):
     def affinity(self, series: Ints32) -> Floats32:
         return np.abs(self.pairs[series])
 
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        return SchurGrower(self._spaces, shape.size, cut, n_roots) if cut > 0 else None
+    def grower(self, request: Request) -> Grower | None:
+        return SchurGrower(self._spaces, request) if request.cut > 0 else None
 
 
 @scan_kernel

@@ -7,9 +7,9 @@ import numpy as np
 from codep_cli.arrays import Floats, Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.quadratic import Geometry
+from codep_cli.search.anchors.forms import Geometry
 from codep_cli.search.anchors.quadratic_grower import quadratic_grower
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, Request
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.scores.measure import Extremes, Refreshable
@@ -48,10 +48,10 @@ class Pearson(Refreshable):
     def affinity(self, series: Ints32) -> Floats32:
         return self.pairs[series]
 
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        if cut < _LEAST_ANCHORED:
+    def grower(self, request: Request) -> Grower | None:
+        if request.cut < _LEAST_ANCHORED:
             return None
-        return quadratic_grower(self._spaces, Geometry.CONE, _squared_sine, shape, cut, n_roots)
+        return quadratic_grower(self._spaces, Geometry.CONE, _squared_sine, request)
 
     def _take(self, series: Ints | slice, values: Floats) -> bool:
         self._spaces.vectors[series] = unit_vectors(values)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.resources import Resources
 
 _LARGEST_MEMO = 128e6  # bytes; in a larger one, few products would be asked for twice
@@ -77,7 +77,7 @@ def sum_side(vectors: Floats, members: Ints32, total: Floats) -> None:
             total[row] += vectors[member, row]
 
 
-@scan_kernel(forceinline=True)
+@inlined
 def pair_sums(pairs: Floats32, nodes: Ints32, n_left: int) -> tuple[float, float, float]:
     """Sums of pairwise values: within the left side, across the two, and within the right."""
     left, across, right = 0.0, 0.0, 0.0

@@ -6,7 +6,7 @@ from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.entropies import ENTROPY_ERROR, EntropyGrower, joint_entropies
-from codep_cli.search.anchors.scanning import Grower
+from codep_cli.search.anchors.scanning import Grower, Request
 from codep_cli.search.query import Query
 from codep_cli.search.scores.cells import Binned, Cells, bin_series, joint_entropy, new_cells
 from codep_cli.search.scores.measure import Extremes, Measure
@@ -34,8 +34,8 @@ class TotalCorrelation(Measure):
     def affinity(self, series: Ints32) -> Floats32:
         return self.own[series, None] + self.own - self.pairs[series]
 
-    def grower(self, shape: Shape, cut: float, n_roots: int) -> Grower | None:
-        return EntropyGrower(self._binned, self._joint, shape.size)
+    def grower(self, request: Request) -> Grower | None:
+        return EntropyGrower(self._binned, self._joint, request.shape.size)
 
 
 @scan_kernel
