@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Ints32
+from codep_cli.arrays import Floats, Ints32
 
 _PIECES = 4  # into which a block is cut when too few are waiting
 
@@ -19,13 +19,19 @@ class Block(NamedTuple):
     frozen: float | None  # None lets it freeze the cut that holds when it starts
     share: float  # of the pass's work, as far as can be told
 
-    def dealt(self, count: int) -> list["Block"]:
+    def dealt(self, count: int, sizes: Floats | None = None) -> list["Block"]:
         """Each piece takes nodes from all over the list, so that all cost about the same."""
         count = min(count, len(self.nodes))
-        hands = [np.ascontiguousarray(self.nodes[start::count]) for start in range(count)]
         return [
-            Block(hand, self.frozen, self.share * len(hand) / len(self.nodes)) for hand in hands
+            Block(np.ascontiguousarray(self.nodes[hand]), self.frozen, self.share_in(hand, sizes))
+            for hand in (slice(start, None, count) for start in range(count))
         ]
+
+    def share_in(self, part: slice, sizes: Floats | None) -> float:
+        """That of some of the nodes. `sizes` is as from `Walk.sizes`."""
+        if sizes is None:
+            return self.share * len(self.nodes[part]) / len(self.nodes)
+        return self.share * float(sizes[part].sum() / sizes.sum())
 
 
 class Rest(NamedTuple):

@@ -49,7 +49,7 @@ def first_blocks(walk: Walk, frozen: float, count: int) -> list[Block]:
     roots = walk.roots
     if walk.shape.size >= _SHUFFLED_FROM:
         roots = roots[np.random.default_rng(0).permutation(len(roots))]
-    return Block(roots, None if walk.refreezes else frozen, 1.0).dealt(count)
+    return Block(roots, None if walk.refreezes else frozen, 1.0).dealt(count, walk.sizes(roots))
 
 
 def take_turn(
@@ -59,12 +59,13 @@ def take_turn(
     stack, tally, finished = _merged(blocks)[::-1], Tally(), 0.0
     try:
         while stack:
-            nodes, given, share = stack.pop()
+            nodes, given, _ = block = stack.pop()
             frozen = cut() if given is None else given
             step = walk.step(nodes, frozen, cut(), tally)
-            spent = share * step.taken / len(nodes)
+            sizes, rest = walk.sizes(nodes), slice(step.taken, None)
+            spent = block.share_in(slice(step.taken), sizes)
             if step.taken < len(nodes):
-                stack.append(Block(nodes[step.taken :], given, share - spent))
+                stack.append(Block(nodes[rest], given, block.share_in(rest, sizes)))
             if len(step.nodes):
                 stack.append(Block(step.nodes, frozen, spent))
             else:
@@ -106,7 +107,7 @@ class Threads:
             nodes = np.concatenate([step.nodes for step in steps])
         if nodes is walk.roots:
             return first_blocks(walk, frozen, wanted)
-        return Block(nodes, frozen, 1.0).dealt(wanted)
+        return Block(nodes, frozen, 1.0).dealt(wanted, walk.sizes(nodes))
 
     def digest(self, current: Pass) -> str:
         return self._intake.problem.digest(current.walk)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Ints32
+from codep_cli.arrays import Floats, Ints32
 from codep_cli.search.shapes import Shape
 
 Cut = Callable[[], float]  # the score that a group must reach now; it only ever rises
@@ -55,6 +55,9 @@ class Walk(Protocol):
     ground: Ground
     setting: Setting
     refreezes: bool  # whether each root may be walked under a frozen cut of its own
+
+    def sizes(self, nodes: Ints32) -> Floats | None:
+        """In proportion to the work under each node, if they are known to differ."""
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
         """Expand some of the first nodes, for at most a few milliseconds."""

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from codep_cli import detect
@@ -48,16 +50,37 @@ def test_durations_have_two_figures(seconds, text):
     assert duration(seconds) == text
 
 
-def test_a_hopeless_search_says_so_without_a_terminal(monkeypatch, caplog):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_hopeless_search_says_so_without_a_terminal(monkeypatch, caplog, threads):
     def warn_and_stop(message):
         warn(message)
         raise Stopped
 
-    # The warning ends the search, so a busy machine may take its time over the first estimate.
     monkeypatch.setattr(forecast, "_WARNING_AFTER", 0)
     monkeypatch.setattr(forecast, "warn", warn_and_stop)
-    detect(table("noise", 600), pattern="5,5", min_size=10, tau=0.99, time_limit=60)
+    query = {"pattern": "5,5", "min_size": 10, "tau": 0.99}
+    detect(table("noise", 600), **query, time_limit=5, threads=threads)
     assert "the search of pattern 5,5 (step 1 of 1) needs" in caplog.text
+
+
+def test_the_first_turns_claim_no_more_than_their_share(monkeypatch):
+    """Whichever root comes first. A late one has hardly any of the left sides under it."""
+    step, expanded, shares = walk.AnchorWalk.step, [0], []
+
+    def counted(self, nodes, *arguments):
+        made = step(self, nodes, *arguments)
+        expanded[0] += made.taken * (nodes.shape[1] == 5)
+        return made
+
+    def watch(share):
+        shares.append(share)
+        if expanded[0] > 300_000:
+            raise Stopped
+
+    monkeypatch.setattr(walk.AnchorWalk, "step", counted)
+    options = {"pattern": "5,5", "min_size": 10, "tau": 0.999, "threads": 1}
+    Job([table("noise", 600)], options).run(Audience(watch))
+    assert 0.05 < shares[-1] / (expanded[0] / math.comb(600, 5)) < 5
 
 
 def test_the_share_done_follows_the_work_done(monkeypatch):

@@ -19,6 +19,7 @@ from codep_cli.search.anchors.counting import LANES, sum_c_log_c
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
+    Rising,
     Scan,
     list_marked,
     scan_bytes,
@@ -78,6 +79,7 @@ class EntropyGrower:
     def __init__(self, binned: Binned, joint: Joint, size: int) -> None:
         self._binned, self._joint, self._size = binned, joint, size
         self.ground: Ground = (joint.ranks,)
+        self.rising = Rising(size, joint.ranks)
         self.batch = max(16, 2_000_000_000 // max(binned.codes.size, 100_000))
 
     def extend(self, scan: Scan) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from codep_cli.scheduling.paging import fetch_rows, is_paged
 from codep_cli.search.anchors.forms import Form, Geometry
 from codep_cli.search.anchors.lookahead import Table, new_table
 from codep_cli.search.anchors.quadratic import extend, least_needs, new_scratch
-from codep_cli.search.anchors.scanning import Order, Request, Scan, batch_for, new_marks
+from codep_cli.search.anchors.scanning import Order, Request, Rising, Scan, batch_for, new_marks
 from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.walks import Ground, Setting
@@ -29,7 +29,7 @@ class QuadraticGrower:
     def __init__(self, form: Form, reach: Reach, setting: Setting, *, sifts: bool) -> None:
         self.form, self._reach, self.batch = form, reach, batch_for(len(form.needs))
         self._floors = floors_of(form) if sifts else None
-        self.setting = setting
+        self.setting, self.rising = setting, Rising(form.n_left)
         self.ground: Ground = (form.growth.pairs, *[form.plain.pairs] * form.tied)
 
     def extend(self, scan: Scan) -> tuple[int, int]:

@@ -54,11 +54,19 @@ class Request(NamedTuple):
     setting: Setting | None = None  # that of a grower that it must match
 
 
+class Rising(NamedTuple):
+    """So many first members of a group come in the order of these ranks."""
+
+    places: int
+    ranks: Ints32 | None = None  # by default, their positions
+
+
 class Grower(Protocol):
     """A measure's fast path for one shape."""
 
     batch: int  # how many prefixes it scans in a few milliseconds
     ground: Ground
+    rising: Rising
     setting: Setting
     stays_in_root: bool  # whether a group's first member is the same under any frozen cut
 

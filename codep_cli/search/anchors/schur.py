@@ -17,6 +17,7 @@ from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
     Request,
+    Rising,
     Scan,
     batch_for,
     list_marked,
@@ -40,7 +41,7 @@ class Diagonal(NamedTuple):
 
 
 class SchurGrower:
-    stays_in_root = False
+    stays_in_root, rising = False, Rising(2)
 
     def __init__(self, spaces: Spaces, request: Request) -> None:
         (self._size, _), cut, n_roots, setting = request

@@ -23,6 +23,7 @@ from codep_cli.search.anchors.city_blocks import ROWS_AT_ONCE, Metric
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
+    Rising,
     Scan,
     batch_for,
     list_marked,
@@ -46,6 +47,7 @@ class TriangleGrower:
     def __init__(self, metric: Metric, shape: Shape, distances: Callable[[Floats], Floats]) -> None:
         self._metric, self._distances = metric, distances
         self.ground: Ground = (metric.ranks,)
+        self.rising = Rising(shape.left, metric.ranks)
         self._stretch = shape.right if metric.means else 1
         left_over = 0 if metric.means else abs(shape.left - shape.right)
         self._weights = Weights(

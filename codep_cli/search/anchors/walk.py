@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from codep_cli.arrays import Ints32
+from codep_cli.arrays import Floats, Ints32
 from codep_cli.search.anchors.scanning import Grower, Order, Scan, new_marks
 from codep_cli.search.screen import Screen
 from codep_cli.search.shapes import Shape
@@ -20,6 +20,14 @@ class AnchorWalk:
         self._grower, self._screen, self._order = grower, screen, order
         self.shape, self.roots, self.refreezes = shape, first[:, None], grower.stays_in_root
         self.ground, self.setting = grower.ground, grower.setting
+
+    def sizes(self, nodes: Ints32) -> Floats | None:
+        """Where members must rise, a prefix that ends late has few ways to go on."""
+        places, ranks = self._grower.rising
+        if self._order != Order.CANONICAL or nodes.shape[1] >= places:
+            return None
+        last = nodes[:, -1] if ranks is None else ranks[nodes[:, -1]]
+        return (self._screen.measure.n_series - last) ** float(places - nodes.shape[1])
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
         prefixes = nodes[: self._grower.batch]

@@ -36,6 +36,9 @@ class ClusterWalk:
         elif shape.right:
             self._after[shape.left] = 0 if shape.left == shape.right else -1
 
+    def sizes(self, nodes: Ints32) -> None:
+        return None
+
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
         size, query = self.shape.size, self._screen.query
         parents = nodes[:_BATCH]
