@@ -14,7 +14,8 @@ from codep_cli.jit import loading_seconds
 from codep_cli.scheduling.blocks import Progress, ignore_progress, ignore_step
 from codep_cli.scheduling.checkpoint import Checkpoint
 from codep_cli.scheduling.crew import Crew
-from codep_cli.search.collectors import BestCollector, FullCollector, sorting_bytes
+from codep_cli.scheduling.sorted_runs import sorting_bytes
+from codep_cli.search.collectors import BestCollector, FullCollector
 from codep_cli.search.problem import Problem
 from codep_cli.search.records import Records, columns_of, record_type
 from codep_cli.search.seen import Seen

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints, Ints32
+from codep_cli.scheduling.sorted_runs import ascending
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import SCORE_SCALE
 
@@ -39,21 +40,11 @@ def rows_of(records: Records, shape: Shape, pattern: Shape) -> tuple[Ints, Ints3
     return rows, members.take(rows, axis=0).take(columns, axis=1)
 
 
-def joined(batches: list[Records]) -> Records:
-    """As plain bytes, which NumPy copies several times faster than it does field by field."""
-    plain = f"V{batches[0].itemsize}"
-    return np.concatenate([batch.view(plain) for batch in batches]).view(batches[0].dtype)
-
-
 def best_first(records: Records) -> Ints:
     """The order of results: by falling score, then fewer members, then positions."""
-    keys = -rounded(records["score"])
-    order = np.argsort(keys)
-    keys = keys[order]
-    equal = keys[1:] == keys[:-1]
-    if equal.any():
-        tied = np.flatnonzero(np.r_[equal, False] | np.r_[False, equal])
-        members = records.take(order[tied])["members"]
-        sizes = (members >= 0).sum(axis=1)
-        order[tied] = order[tied][np.lexsort((*members.T[::-1], sizes, keys[tied]))]
-    return order
+
+    def tie_breaks(tied: Ints) -> list[NDArray[Any]]:
+        members = records.take(tied)["members"]
+        return [(members >= 0).sum(axis=1), *members.T]
+
+    return ascending(-rounded(records["score"]), tie_breaks)

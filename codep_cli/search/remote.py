@@ -11,13 +11,14 @@ from codep_cli.jit import loading_seconds
 from codep_cli.scheduling.crew import Crew
 from codep_cli.scheduling.paging import threads_for
 from codep_cli.scheduling.resources import Resources
+from codep_cli.scheduling.sorted_runs import joined
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.frontier import Block, Frontier, Rest
 from codep_cli.search.intake import Intake, Watch
 from codep_cli.search.passes import Pass, first_blocks, take_turn
 from codep_cli.search.problem import Footing, Means, Problem
 from codep_cli.search.query import Query
-from codep_cli.search.records import joined, rows_of
+from codep_cli.search.records import rows_of
 from codep_cli.search.scores.measure import Barred, prepare_measure
 from codep_cli.search.walks import Tally, Walk
 

@@ -5,10 +5,10 @@ from itertools import compress
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import kernel
+from codep_cli.jit import scan_kernel
 from codep_cli.messages import counted, first_few, note, warn
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.standardise import fill_unit, series_blocks
+from codep_cli.series.standardise import centring, series_blocks, standardised
 from codep_cli.series.table import SeriesTable
 
 TREND = 0.95  # the median lag-1 autocorrelation above which series trend
@@ -22,7 +22,7 @@ def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = Tr
     values = np.require(table.values, np.float64, ["C", "W"])
 
     def fill(part: slice) -> None:
-        _fill_shapes(values[part], np.empty(table.n_rows), persistence[part], spiky[part])
+        _fill_shapes(values[part], persistence[part], spiky[part])
 
     run_blocks(fill, series_blocks(values), threads)
     known = persistence[~np.isnan(persistence)]
@@ -42,21 +42,20 @@ def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = Tr
     return median > TREND
 
 
-@kernel(fastmath={"reassoc"})
-def _fill_shapes(values: Floats, unit: Floats, persistence: Floats, spiky: Floats) -> None:
+@scan_kernel(fastmath={"reassoc"})
+def _fill_shapes(values: Floats, persistence: Floats, spiky: Floats) -> None:
     """Each series' lag-1 autocorrelation (NaN if it has none), and whether one row dominates."""
     for series in range(len(values)):
-        fill_unit(values[series], unit)
-        products, links = 0.0, 0
-        for row in range(len(unit) - 1):
-            product = unit[row] * unit[row + 1]
+        own, later, how = values[series], values[series, 1:], centring(values[series])
+        last = standardised(own[-1], how)
+        products, links, n, dominant = 0.0, 0, int(last == last), int(last**2 > DOMINANT_SHARE)
+        for row in range(len(later)):
+            unit = standardised(own[row], how)
+            product = unit * standardised(later[row], how)
             products += product if product == product else 0.0
             links += product == product
-        n, moving, dominant = 0, 0, 0
-        for row in range(len(unit)):
-            n += unit[row] == unit[row]
-            moving += abs(unit[row]) > 0
-            dominant += unit[row] * unit[row] > DOMINANT_SHARE
+            n += unit == unit
+            dominant += unit * unit > DOMINANT_SHARE
         # Scaled to the rows that have a neighbour, so that gaps do not hide a trend.
-        persistence[series] = products * (n - 1) / links if moving and links else np.nan
+        persistence[series] = products * (n - 1) / links if how[3] and links else np.nan
         spiky[series] = dominant > 0 and n >= _ROWS_TO_JUDGE_OUTLIERS

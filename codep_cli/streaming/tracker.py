@@ -12,12 +12,13 @@ from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.jit import loading_seconds
 from codep_cli.scheduling.blocks import one_blas_thread
 from codep_cli.scheduling.resources import Resources
+from codep_cli.scheduling.sorted_runs import joined
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.barring import Barring
 from codep_cli.search.engine import OverflowOfResults, Search, Watch
 from codep_cli.search.problem import Means, Problem
 from codep_cli.search.query import Query
-from codep_cli.search.records import Records, best_first, columns_of, joined, record_type, rows_of
+from codep_cli.search.records import Records, best_first, columns_of, record_type, rows_of
 from codep_cli.search.scores.measure import Refreshable, prepare_measure
 from codep_cli.search.shapes import Shape
 from codep_cli.search.tolerances import SCORE_SLACK

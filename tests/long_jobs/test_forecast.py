@@ -79,7 +79,7 @@ def test_the_first_turns_claim_no_more_than_their_share(monkeypatch):
 
     monkeypatch.setattr(walk.AnchorWalk, "step", counted)
     options = {"pattern": "5,5", "min_size": 10, "tau": 0.999, "threads": 1}
-    Job([table("noise", 600)], options).run(Audience(watch))
+    Job([table("noise", 600, 3000)], {**options, "time_limit": 30}).run(Audience(watch))
     assert 0.05 < shares[-1] / (expanded[0] / math.comb(600, 5)) < 5
 
 

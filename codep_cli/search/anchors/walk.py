@@ -27,7 +27,7 @@ class AnchorWalk:
         if self._order != Order.CANONICAL or nodes.shape[1] >= places:
             return None
         last = nodes[:, -1] if ranks is None else ranks[nodes[:, -1]]
-        return (self._screen.measure.n_series - last) ** float(places - nodes.shape[1])
+        return (self._screen.measure.n_series - last).astype(float) ** (places - nodes.shape[1])
 
     def step(self, nodes: Ints32, frozen: float, cut: float, tally: Tally) -> Step:
         prefixes = nodes[: self._grower.batch]

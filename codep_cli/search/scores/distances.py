@@ -8,7 +8,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
-from codep_cli.series.standardise import series_blocks
+from codep_cli.series.standardise import scale_to_one, series_blocks
 
 _CENTRE_SAMPLE = 15
 _HEADROOM = 256  # a power of two, by which terms shrink so that no sum of them overflows
@@ -36,8 +36,7 @@ class Scaled(NamedTuple):
 def scaled_series(sides: Sides, threads: int) -> Scaled:
     """Means are as far apart after any one series is taken from all of them; sums are not."""
     values = sides.values
-    exponent = math.frexp(max(values.max(), -values.min()))[1]
-    scale = math.ldexp(1.0, min(-exponent - 1, 1000))
+    scale = scale_to_one(max(values.max(), -values.min())) / 2
     sample = values[:: math.ceil(len(values) / _CENTRE_SAMPLE)] * scale
     centre = np.sort(sample, axis=0)[len(sample) // 2] * sides.means
     vectors = np.empty_like(values)
