@@ -51,6 +51,7 @@ _OWN: dict[str, tuple[str, Any]] = {
     "separator": ("separator", str),
     "decimal": ("decimal", str),
     "dateFormat": ("date_format", str),
+    "timeZone": ("time_zone", str),
     "skipRows": ("skip_rows", int),
     "encoding": ("encoding", str),
     "sheet": ("sheet", str | int),
