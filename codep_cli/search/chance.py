@@ -16,7 +16,6 @@ from codep_cli.search.records import rounded
 from codep_cli.search.remote import Brief
 from codep_cli.search.scores.measure import Barred, prepare_measure
 from codep_cli.series.standardise import average_ranks
-from codep_cli.series.surrogates import Surrogates
 
 
 def surrogate_bests(
@@ -26,13 +25,15 @@ def surrogate_bests(
 
     A best below every real result changes no p-value, so it is not sought, and is −inf here.
     """
+    from codep_cli.series.surrogates import Surrogates  # SciPy is slow to import
+
     began = time.perf_counter() - loading_seconds()
     query, means = real.problem.query, real.problem.means._replace(stopwatch=Stopwatch())
     if query.top_k and not query.irreducible:  # there, tau also says which groups are reducible
         (results,) = real.results.batches(query.top_k)
         query = replace(query, tau=float(np.clip(results["score"][-1], *query.score_range)))
     query = replace(query, top_k=1)
-    means.resources.require(3.5 * values.nbytes, "--null")
+    means.resources.require(4.5 * values.nbytes, "--null")
     if query.measure == "spearman":  # it is the ranks' persistence that counts
         values, query = (
             average_ranks(values, means.resources.threads),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import ndtr
 
 from codep_cli import detect
 from tests.bench.search_data import dataset, write_csv
@@ -25,8 +26,13 @@ _NOISES = {
     "skewed AR(0.8)": lambda normal, heavy: np.exp(0.6 * _persistent(normal, 0.8)),
     "runs of 0 and 1": lambda normal, heavy: 1.0 * (_persistent(normal, 0.8) > 1.5),
     "AR(0.8), heavy shocks": lambda normal, heavy: _persistent(heavy, 0.8),
+    "GARCH": lambda normal, heavy: _garch(normal),
+    "random walks": lambda normal, heavy: normal.cumsum(axis=0),
+    "one period, any phase": lambda normal, heavy: normal + _seasons(normal),
+    "80% zeros": lambda normal, heavy: np.maximum(normal - 0.84, 0),
+    "one jump in level": lambda normal, heavy: normal + _jumps(normal),
 }
-_RUNS = 300
+_RUNS = 1000
 
 
 def run(options):
@@ -81,7 +87,24 @@ def _noise(data, folder):
             query = {"top_k": 1, "null": 19, "seed": seed, "allow_levels": True, "threads": 1}
             for at, measure in enumerate(measures):
                 passed[at] += detect(values, measure=measure, **query).results["p_value"][0] <= 0.05
-        print_row(name, *(f"{count / _RUNS:.0%}" for count in passed))
+        print_row(name, *(f"{count / _RUNS:.1%}" for count in passed))
+
+
+def _garch(shocks):
+    moves, variance = np.empty_like(shocks), 1.0
+    for row, shock in enumerate(shocks):
+        moves[row] = np.sqrt(variance) * shock
+        variance = 0.02 + 0.12 * moves[row] ** 2 + 0.86 * variance
+    return moves
+
+
+def _seasons(normal):
+    """The first row, which is not searched, gives the phases."""
+    return 1.5 * np.sin(2 * np.pi * (np.arange(len(normal))[:, None] / 24 + ndtr(normal[0])))
+
+
+def _jumps(normal):
+    return 3.0 * (np.arange(len(normal))[:, None] > 100 + 200 * ndtr(normal[0]))
 
 
 def _persistent(shocks, memory):

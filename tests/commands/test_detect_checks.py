@@ -21,7 +21,13 @@ def noise(kind, seed, n_series=10, n_rows=160):
     shape = (n_series, n_rows)
     shocks = random.standard_t(2, shape) if kind == "heavy" else random.standard_normal(shape)
     persistent = lfilter([1], [1, -0.8], shocks)
-    return {"autocorrelated": persistent, "events": 1.0 * (persistent > 1.5)}.get(kind, shocks)
+    return {
+        "autocorrelated": persistent,
+        "events": 1.0 * (persistent > 1.5),
+        "walks": shocks.cumsum(axis=1),
+        "seasons": shocks
+        + 1.5 * np.sin(np.arange(n_rows) / 4 + random.uniform(0, 7, (n_series, 1))),
+    }.get(kind, shocks)
 
 
 def winsorized(series):
@@ -103,9 +109,17 @@ def test_noise_fails_both_checks(kind):
     )
     # At a true rate of 5%, more than 10 in 100 comes about once in 90.
     assert (runs["p_value"] <= 0.05).sum() <= 10
-    assert runs["p_value"].mean() == pytest.approx(0.5, abs=0.15)
+    assert runs["p_value"].mean() == pytest.approx(0.5, abs=0.1)
     assert runs["similarity"].mean() > 0.25
     assert abs(runs["holdout"].mean()) < 3 * runs["holdout"].std() / 10
+
+
+@pytest.mark.parametrize("kind", ["walks", "seasons"])
+def test_unrelated_walks_and_seasons_are_no_finding(kind):
+    query = {"top_k": 1, "null": 19, "allow_levels": True, "threads": 1}
+    runs = pl.concat(detect(noise(kind, seed).T, seed=seed, **query).results for seed in range(60))
+    assert (runs["p_value"] <= 0.05).sum() <= 7
+    assert runs["p_value"].mean() == pytest.approx(0.525, abs=0.1)
 
 
 @pytest.mark.parametrize(("n_series", "n_rows"), [(20, 400), (300, 80)])
