@@ -30,7 +30,7 @@ from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.table import Omission
 from codep_cli.writing.atomic import check_targets
-from codep_cli.writing.tables import check_extension
+from codep_cli.writing.tables import check_side_table
 
 _ARRAYS_PER_BLOCK = 5
 
@@ -54,7 +54,7 @@ class FeatureJob(NamedTuple):
         }
         targets = {flag: os.fsdecode(path) for flag, path in asked.items() if path is not None}
         for flag, target in targets.items():
-            check_extension(flag, target)
+            check_side_table(flag, target)
         return list(targets.values())
 
 
@@ -180,5 +180,6 @@ def _source(
         lambda rows, columns: (between(rows, columns), survey.shared_dates(rows, columns)),
         side,
         8 * held * (_ARRAYS_PER_BLOCK * held + width + len(survey.dates)),
+        any_size=True,
         undefined_when=f" where {' or '.join(causes)}",
     )

@@ -18,7 +18,7 @@ from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.writing.figures import check_plot
 from codep_cli.writing.heat_map import DRAWING_BYTES, save_heat_map
-from codep_cli.writing.tables import check_extension, save_table
+from codep_cli.writing.tables import check_side_table, save_table
 
 _MOST_WRITING_BYTES_PER_CELL = 500  # so that a small table is not charged for a full batch
 _BYTES_PER_LISTED_PAIR = 50  # in a frame: two names, a value and a count
@@ -57,7 +57,7 @@ def side_files(layout: Layout) -> list[Path]:
     """The files that a layout writes besides the table. Refuses those of an unknown kind."""
     files = []
     if layout.linkage:
-        check_extension("--linkage", layout.linkage)
+        check_side_table("--linkage", layout.linkage)
         files += [Path(layout.linkage), _leaves_file(layout.linkage)]
     if layout.plot:
         check_plot(layout.plot)
@@ -127,6 +127,6 @@ def warn_of_empty_pairs(scan: Scan) -> None:
 
 def _leaves_file(linkage: str | os.PathLike[str]) -> Path:
     path = Path(linkage)
-    if str(path) == "-" or path.parent == Path("/dev") or (path.exists() and not path.is_file()):
+    if path.parent == Path("/dev") or (path.exists() and not path.is_file()):
         raise UsageError(f"--linkage takes a plain file, to put another beside; not {str(path)!r}.")
     return path.with_name(f"{path.stem}.leaves{path.suffix or '.csv'}")

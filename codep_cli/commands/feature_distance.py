@@ -52,19 +52,24 @@ def feature_distance(
     resources = Resources.of(run.threads, run.memory)
     job = api.FeatureJob(files or [], query, reading.keywords(), resources)
     if labels:
-        _print_labels(api.column_labels(job), output.output, job.input_paths())
+        _print_labels(api.column_labels(job), output, job.input_paths())
         return
     layout = api.layout_for(query, shape.settled())
     work = partial(api.run_feature_distance, job, layout)
     deliver_pairs(work, layout, resources, output, job.input_paths(), job.own_targets())
 
 
-def _print_labels(labels: list[str], target: str | None, inputs: list[str]) -> None:
-    """Bare lines, as `--select-file` reads them."""
+def _print_labels(labels: list[str], output: OutputFlags, inputs: list[str]) -> None:
+    """Bare lines, as `--select-file` reads them; or a table, if one of another format is asked."""
+    import polars as pl
+
+    from codep_cli.commands.delivery import Delivery
     from codep_cli.writing.atomic import check_targets, replacing
 
-    lines = "".join(f"{label}\n" for label in labels).encode()
-    if target not in (None, "-"):
+    target, lines = output.output, "".join(f"{label}\n" for label in labels).encode()
+    if output.format or str(target).lower().endswith((".json", ".jsonl", ".parquet")):
+        Delivery(output, inputs).write([pl.DataFrame({"label": labels})])
+    elif target not in (None, "-"):
         check_targets([target], inputs)
         with replacing(str(target)) as file:
             file.write(lines)

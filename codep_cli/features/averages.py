@@ -1,8 +1,16 @@
-"""Medians, plain or weighted, that pass over gaps."""
+"""Means, and plain or weighted medians, that pass over gaps."""
 
 import numpy as np
 
 from codep_cli.arrays import Floats
+
+
+def means(values: Floats) -> Floats:
+    """The mean of each row; NaN if it has only gaps. That of equal values is exact."""
+    headroom = 2.0 ** values.shape[1].bit_length()  # so that no sum overflows
+    with np.errstate(invalid="ignore"):
+        shrunk = np.nansum(values / headroom, axis=1) / np.count_nonzero(values == values, axis=1)
+    return (shrunk * headroom).clip(np.fmin.reduce(values, 1), np.fmax.reduce(values, 1))
 
 
 def medians(values: Floats, weights: Floats | None = None) -> Floats:

@@ -96,7 +96,8 @@ def mean_distances(
 
 
 def half_life_weights(count: int, half_life: float) -> Floats:
-    return 2.0 ** (-np.arange(count - 1, -1, -1) / half_life)
+    with np.errstate(over="ignore"):
+        return 2.0 ** (-np.arange(count - 1, -1, -1) / half_life)
 
 
 def summing_below_one(weights: Floats) -> Floats:

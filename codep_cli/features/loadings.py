@@ -62,7 +62,12 @@ def _slopes(returns: Floats, factors: Floats, most_p: float | None) -> Floats | 
     else:
         unexplained = np.square(units - basis @ projected).sum(axis=0)
         slopes = _forward(triangle, projected, unexplained, len(basis), most_p)
-    return slopes.T * returns.std(axis=1)[:, None] / factors.std(axis=1)
+    return slopes.T * _lengths(returns, units.T)[:, None] / _lengths(factors, unit_vectors(factors))
+
+
+def _lengths(series: Floats, units: Floats) -> Floats:
+    """Of the centred series, with no square that could leave the range."""
+    return np.vecdot(units, series - series[:, :1])
 
 
 def _forward(

@@ -8,14 +8,13 @@ import polars as pl
 from codep_cli.arrays import Ints
 from codep_cli.jit import scan_kernel
 from codep_cli.pairs.listing import ROWS_PER_BATCH
+from codep_cli.pairs.ranking import IGNORED_BITS
 from codep_cli.pairs.scan import Scan
 from codep_cli.scheduling.blocks import spans
 
 BYTES_PER_NEIGHBOUR = 24
 
 _NOBODY = np.iinfo(np.int64).max
-# Distances are compared without their last bits (to 12 digits), so rounding does not break ties.
-_IGNORED_BITS = 12
 _KEY, _ASSET, _BITS = range(3)
 
 
@@ -51,7 +50,7 @@ def _offer_block(bits: Ints, top: int, left: int, heaps: Ints, worst: Ints) -> N
     for i in range(len(bits)):
         for j in range(i + 1 if top == left else 0, bits.shape[1]):
             if 0 <= bits[i, j] < 0x7FF0000000000000:
-                key = (bits[i, j] + (1 << _IGNORED_BITS - 1)) >> _IGNORED_BITS
+                key = (bits[i, j] + (1 << IGNORED_BITS - 1)) >> IGNORED_BITS
                 for asset, other in ((top + i, left + j), (left + j, top + i)):
                     # Every asset meets the others in their order, so a tie never displaces one.
                     if key < worst[asset]:

@@ -18,7 +18,8 @@ def proximities(distances: Floats, separation: Choice, decay: Choice) -> Floats:
     if decay.name == "linear":
         nearness = budget + 1 - apart
     elif decay.name == "exponential":
-        nearness = np.exp(-decay.number(1) * apart)
+        with np.errstate(over="ignore"):
+            nearness = np.exp(-decay.number(1) * apart)
     elif decay.name == "reciprocal":
         nearness = (1 + apart) ** -decay.number(1)
     else:
@@ -31,7 +32,7 @@ def memberships(distances: Floats, count: int) -> Floats:
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if count > len(distances):
-        raise UsageError(f"--produce clusters:{count}: there are only {len(distances):,} assets.")
+        raise UsageError(f"--produce clusters:{count:g}: there are only {len(distances):,} assets.")
     merges = linkage(distances[~np.tri(len(distances), dtype=np.bool_)], "ward")
     merges[:, 2] = np.arange(1, len(distances))  # so that equal heights cannot merge past `count`
     clusters = fcluster(merges, len(distances) - count, "distance")

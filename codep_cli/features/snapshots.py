@@ -8,7 +8,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.errors import DataError
-from codep_cli.features.averages import medians
+from codep_cli.features.averages import means, medians
 from codep_cli.features.carrying import Carrier
 from codep_cli.features.fills import CARRYING, NO_LEVEL, Policy
 from codep_cli.features.panel import Panel, as_run
@@ -116,8 +116,7 @@ class Snapshots:
         if policy.name in ("zero", "constant"):
             fills = np.array([policy.value(self.cell_fields[cell]) for cell in cells], np.float64)
         elif policy.name == "mean":
-            known = np.ma.masked_invalid(values[np.ix_(present, cells)])
-            fills = np.ma.filled(known.mean(axis=0).clip(known.min(0), known.max(0)), np.nan)
+            fills = means(values.T[np.ix_(cells, present)])
         else:
             fills = medians(values.T[np.ix_(cells, present)])
         if policy.name == "auto":

@@ -133,5 +133,5 @@ def _against(source: PairSource, layout: Layout, budget: Budget, progress: Progr
 
 
 def _closest(scan: Scan, layout: Layout, budget: Budget) -> Callable[[], Iterable[PairList]]:
-    cut = Cut.of(scan.source.largest_first, layout.top_k, layout.tau)
+    cut = Cut.of(scan.source, layout.top_k, layout.tau)
     return closest_pairs(scan, cut, budget.sorting_bytes)

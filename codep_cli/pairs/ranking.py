@@ -8,11 +8,15 @@ import numpy as np
 from codep_cli.arrays import Floats, Ints
 from codep_cli.pairs.listing import ROWS_PER_BATCH, PairList
 from codep_cli.pairs.scan import Scan
-from codep_cli.pairs.source import Tile
+from codep_cli.pairs.source import PairSource, Tile
 from codep_cli.scheduling.sorted_runs import SortedRuns, ascending, sorting_bytes
 
-DECIMALS = 12  # values are compared to this many, so that rounding errors do not break ties
+# Values are compared to this many decimals, so that rounding errors do not break ties. Those that
+# may be of any size are compared without their last bits instead, which leaves as many digits.
+DECIMALS = 12
+IGNORED_BITS = 12
 _NO_SUCH_DECIMALS = 1e4  # a float this large has fewer, and scaling it to round could overflow
+_AT_TAU = 1e-13  # as a share of it; a decimal τ may lie just where the last bits round
 
 
 @dataclass(frozen=True)
@@ -20,25 +24,33 @@ class Cut:
     """Which pairs to keep. Cutting parts and then their union is the same as cutting the whole."""
 
     largest_first: bool
+    any_size: bool
     top_k: int | None
     bar: float = np.inf  # the worst key that may stay
 
     @classmethod
-    def of(cls, largest_first: bool, top_k: int | None, tau: float | None) -> "Cut":
-        cut = cls(largest_first, top_k)
-        return (
-            cut if tau is None else replace(cut, bar=cut.keys(np.array([tau], np.float64)).item())
+    def of(cls, source: PairSource, top_k: int | None, tau: float | None) -> "Cut":
+        cut = cls(source.largest_first, source.any_size, top_k)
+        if tau is None:
+            return cut
+        slack = _AT_TAU * source.any_size
+        return replace(
+            cut, bar=cut.keys(np.array([tau * (1 - slack), tau * (1 + slack)], float)).max()
         )
 
     def keys(self, values: Floats) -> Floats:
         """Smaller is closer."""
-        with np.errstate(over="ignore"):
-            keys = np.round(values, DECIMALS)
-        np.copyto(keys, values, where=np.abs(values) >= _NO_SUCH_DECIMALS)
+        if self.any_size:
+            bits = values.view(np.int64) + (1 << IGNORED_BITS - 1)
+            keys = (bits >> IGNORED_BITS << IGNORED_BITS).view(np.float64)
+        else:
+            with np.errstate(over="ignore"):
+                keys = np.round(values, DECIMALS)
+            np.copyto(keys, values, where=np.abs(values) >= _NO_SUCH_DECIMALS)
         return np.negative(keys, out=keys) if self.largest_first else keys
 
     def of_tile(self, tile: Tile) -> PairList:
-        loose = self.bar + 10.0**-DECIMALS
+        loose = self.bar + 10.0**-DECIMALS * (abs(self.bar) if self.any_size else 1)
         near = tile.values >= -loose if self.largest_first else tile.values <= loose
         return self.applied(PairList.of(tile, near))
 

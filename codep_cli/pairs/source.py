@@ -69,6 +69,7 @@ class PairSource:
     side: int  # of a block
     block_bytes: int  # the most that one call of `cells` takes
     largest_first: bool = False  # whether a larger value is a closer pair
+    any_size: bool = False  # whether values that differ matter however small they are
     signed: bool = False  # whether 0 is the middle of the scale
     # What the tree is built on: a function of the values, or another source for the same items.
     distance: "Callable[[Floats], Floats] | PairSource" = _unchanged

@@ -9,6 +9,7 @@ import polars as pl
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
 from codep_cli.pairs.square import Square
+from codep_cli.series.standardise import scale_to_one
 
 BYTES_PER_CELL = 8  # half a square of distances, and SciPy's copy of it
 
@@ -41,7 +42,10 @@ def grow_tree(square: Square, as_distance: Callable[[Floats], Floats], method: s
         row = as_distance(values[item].take(kept[place:]))
         distances[start : start + len(row)] = row
         start += len(row)
+    scale = scale_to_one(distances.max())  # or Ward's squares could leave the range
+    distances *= scale
     merges = linkage(distances, cast(Any, method))
+    merges[:, 2] /= scale
     drawn = leaves_list(merges).astype(np.int64)
     rest = np.setdiff1d(np.arange(count), kept)
     leaves, left_out = ([square.names[item] for item in items] for items in (kept, rest))

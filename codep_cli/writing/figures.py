@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from codep_cli.errors import UsageError
+from codep_cli.errors import DataError, UsageError
 from codep_cli.writing.atomic import replacing
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _METADATA: dict[str, dict[str, Any]] = {
 }
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "svg.hashsalt": "codep"}
 _LONGEST_LABEL = 28
+_LARGEST_DRAWN = 1e300  # beyond it, an axis overflows
 
 
 def check_plot(target: str | os.PathLike[str]) -> None:
@@ -48,6 +49,11 @@ def drawing(
         form, box = _format(target), "tight" if cropped else None
         with replacing(Path(target)) as file:
             figure.savefig(file, format=form, bbox_inches=box, metadata=_METADATA[form])
+
+
+def require_drawable(largest: float) -> None:
+    if largest > _LARGEST_DRAWN:
+        raise DataError(f"--plot cannot draw a value as large as {largest:.3g}. Rescale the data.")
 
 
 def shortened(name: str) -> str:

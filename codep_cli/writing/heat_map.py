@@ -9,7 +9,7 @@ from codep_cli.arrays import Floats, Ints
 from codep_cli.pairs.source import PairSource
 from codep_cli.pairs.square import Square
 from codep_cli.pairs.tree import Tree
-from codep_cli.writing.figures import DOTS_PER_INCH, drawing, shortened
+from codep_cli.writing.figures import DOTS_PER_INCH, drawing, require_drawable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +26,7 @@ def save_heat_map(
     square: Square, tree: Tree, source: PairSource, target: str | os.PathLike[str]
 ) -> None:
     count = len(tree.order)
+    require_drawable(np.fmax.reduce(square.values, axis=None))
     inches = float(
         np.clip(3.5 + 0.11 * count, 4.5 + 0.15 * min(count, 16), _MOST_DOTS / DOTS_PER_INCH)
     )

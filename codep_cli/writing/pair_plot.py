@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from codep_cli.series.table import SeriesTable
-from codep_cli.writing.figures import drawing, shortened
+from codep_cli.writing.figures import drawing, require_drawable, shortened
 from codep_cli.writing.outline import labelled_rows, outline
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ def save_pair_plot(
     table: SeriesTable, scores: pl.DataFrame, target: str | os.PathLike[str]
 ) -> None:
     """`table` has the two series as they were scored, and `scores` a row per measure."""
+    require_drawable(np.abs(table.values).max())
     with drawing(target, (11, 4.8)) as figure:
         axes = figure.subplot_mosaic("xs;ys", width_ratios=(3, 2))
         axes["x"].sharex(axes["y"])

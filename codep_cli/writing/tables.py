@@ -27,8 +27,10 @@ def format_of(target: str | Path | None, asked: str | None = None) -> str:
     return form
 
 
-def check_extension(flag: str, target: str | os.PathLike[str]) -> None:
-    """For a file that `--format` does not govern."""
+def check_side_table(flag: str, target: str | os.PathLike[str]) -> None:
+    """For a file beside the main output, which `--format` does not govern."""
+    if os.fspath(target) in ("", "-"):
+        raise UsageError(f"{flag} takes the name of a file; not {os.fspath(target)!r}.")
     if _extension(target) not in _WRITERS:
         raise UsageError(f"{flag} {os.fspath(target)}: the extension is none of {_KNOWN}.")
 

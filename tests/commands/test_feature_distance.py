@@ -131,3 +131,9 @@ def test_no_output_replaces_an_input(codep, panel, flag):
 
 def test_help_shows_optional_numbers(codep):
     assert "ffill[:N]" in codep("feature-distance", "--help").stdout
+
+
+def test_labels_go_to_a_parquet_file_as_a_table(codep, fixtures):
+    command = ["feature-distance", fixtures / "panel.csv", "--labels"]
+    codep(*command, "-o", "labels.parquet")
+    assert pl.read_parquet("labels.parquet")["label"].to_list() == codep(*command).stdout.split()

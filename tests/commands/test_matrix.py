@@ -155,7 +155,7 @@ def test_a_plot_without_matplotlib_names_the_extra(codep, prices, monkeypatch):
         ("--linkage tree.csv -o tree.leaves.csv", 2, "two outputs"),
         ("--linkage tree.txt", 2, "--linkage tree.txt: the extension"),
         ("--linkage .", 2, "plain file"),
-        ("--linkage -", 2, "plain file"),
+        ("--linkage -", 2, "name of a file"),
         ("--plot nowhere/map.png", 1, "Cannot write"),
         ("--columns USD", 1, "needs two series"),
     ],

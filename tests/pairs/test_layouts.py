@@ -68,8 +68,9 @@ def test_square_and_long(values, side):
     st.sampled_from([None, 0, 0.3, 2]),
     st.sampled_from([None, 0, 1]),
     st.sampled_from([1, 600, 1e9]),
+    st.booleans(),
 )
-def test_the_closest_pairs(values, side, largest_first, top_k, tau, against, room):
+def test_the_closest_pairs(values, side, largest_first, top_k, tau, against, room, any_size):
     pairs = list(combinations(range(len(values)), 2))
     if against is not None:
         pairs = [(against, other) for other in range(len(values)) if other != against]
@@ -78,7 +79,7 @@ def test_the_closest_pairs(values, side, largest_first, top_k, tau, against, roo
         key = {pair: sign * round(float(values[pair]), 12) for pair in pairs}
         bar = np.inf if tau is None else sign * tau
         pairs = sorted((pair for pair in pairs if key[pair] <= bar), key=key.get)[:top_k]
-    source = source_of(values, side, largest_first=largest_first)
+    source = source_of(values, side, largest_first=largest_first, any_size=any_size)
     name = None if against is None else f"s{against}"
     found = table(source, Budget(2, room), long=True, top_k=top_k, tau=tau, against=name)
     assert found.rows() == rows_of(values, pairs)
