@@ -23,6 +23,9 @@ class FileFlags:
     date_format: Annotated[
         str | None, _flag("PATTERN", "How dates are spelled, such as %d/%m/%Y.")
     ] = None
+    time_zone: Annotated[
+        str | None, _flag("NAME", "The zone of times that give none, such as Europe/Paris.")
+    ] = None
     skip_rows: Annotated[int | None, _flag("N", "Pass over the first N lines.")] = None
     header: Annotated[
         bool | None,

@@ -10,6 +10,7 @@ Kind = Literal["gap", "number", "date", "time", "text"]
 _GAP_MARKS = (
     *("", ".", "..", "...", "-", "--", "–", "—", "?"),
     *("na", "n/a", "n.a.", "#n/a", "#na", "#n/a n/a", "<na>", "nan", "-nan", "nat", "null", "none"),
+    *(":", "\\n", "-nan(ind)"),  # of Eurostat, of MySQL and Postgres, and of C on Windows
 )
 
 MINUS = "-−–"
@@ -41,7 +42,8 @@ MONTHS = (
     "dec|déc|dez|dic",
 )
 # Hours ahead of UTC.
-ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "jst": 9}
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+ZONES |= {"hkt": 8, "sgt": 8, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
 ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 _NAME = f"(?P<name>(?:{'|'.join(MONTHS)})[a-zûéç]{{0,7}})\\.?"
@@ -56,7 +58,7 @@ CLOCK = (
     "(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
     f"(?::(?P<second>[0-9]{{2}})(?:[.,](?P<fraction>[0-9]{{1,9}}))?)?(?: ?(?P<half>[ap])m)?{_ZONE}"
 )
-_AT = f"(?:(?:t|,? +|_){CLOCK})?"
+_AT = f"(?:(?:[t_:]|,? +){CLOCK})?"
 _COMPACT = "(?P<year>[12][0-9]{3})(?P<month>[01][0-9])"
 # `first` and `middle` are a day and a month in an order that one cell does not tell.
 DATE_FORMS = (
@@ -88,7 +90,7 @@ _LONGEST_VALUE = 400  # characters; a float written out in full is shorter
 
 _DATE_WORDS = re.compile(
     r"(?:.*[ _.])?(?:date|datetime|timestamp)(?:[ _.(].*)?|dates|time|ts|epoch|unix"
-    r"|day|month|year|period|datum|data|fecha|jahr|année|año|yyyymm(?:dd)?|дата|日期|日付|날짜"
+    r"|day|month|year|yr|yy|yyyy|period|datum|data|fecha|jahr|année|año|yyyymm(?:dd)?|дата|日期|日付|날짜"
 )
 
 
@@ -97,10 +99,15 @@ def heads_dates(name: str) -> bool:
     return len(name) < 60 and bool(_DATE_WORDS.fullmatch(name.strip().casefold()))
 
 
-def gap_marks(extra: str | Sequence[str] | None) -> frozenset[str]:
-    """The usual marks of a missing value and those of `--na`, in lower case."""
-    listed = [extra] if isinstance(extra, str | int | float) else extra or []
-    return frozenset((*_GAP_MARKS, *(str(mark).strip().lower() for mark in listed)))
+def given_marks(na: str | Sequence[str] | None) -> list[str]:
+    """The marks of a missing value that `--na` gives, in lower case."""
+    listed = [na] if isinstance(na, str | int | float) else na or []
+    return [str(mark).strip().lower() for mark in listed]
+
+
+def gap_marks(na: str | Sequence[str] | None) -> frozenset[str]:
+    """Those and the usual ones."""
+    return frozenset((*_GAP_MARKS, *given_marks(na)))
 
 
 def kind_of(cell: str, gaps: frozenset[str]) -> Kind:

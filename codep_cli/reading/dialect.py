@@ -24,14 +24,19 @@ class Dialect:
     decimal_is_given: bool = False
     date_format: str | None = None
     date_order: str | None = None  # dmy, mdy or ymd, once earlier lines have settled it
+    time_zone: str | None = None  # of times that give none
+    zoned: bool = False  # whether earlier lines gave times in UTC, so that a midnight is one too
 
     @classmethod
     def of(cls, options: FileOptions) -> "Dialect":
         """What the options settle."""
-        decimal = options.get("decimal")
-        gaps = gap_marks(options.get("na"))
         return cls(
-            gaps, options.get("separator"), decimal, bool(decimal), options.get("date_format")
+            gap_marks(options.get("na")),
+            options.get("separator"),
+            options.get("decimal"),
+            bool(options.get("decimal")),
+            options.get("date_format"),
+            time_zone=options.get("time_zone"),
         )
 
     def gap_numbers(self) -> set[float]:

@@ -1,6 +1,5 @@
 """Floats in memory, with or without dates, which need one copy and no look at each column."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from codep_cli.arrays import Floats
 from codep_cli.reading.cells import heads_dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.frame import Frame
-from codep_cli.reading.index import COUNTER_NAMES, Index, find_index
+from codep_cli.reading.index import Index, find_index, may_label_rows
 from codep_cli.reading.long_table import SERIES_HEADINGS
 from codep_cli.reading.memory import pandas_index, pandas_names
 from codep_cli.reading.options import ReadOptions
@@ -18,8 +17,6 @@ from codep_cli.reading.part import Part, in_order
 
 _Split = tuple[list[str], Floats, list[pl.Series]]  # names, series × rows, and any dates
 
-_TELLING_NAMES = frozenset((*COUNTER_NAMES, *SERIES_HEADINGS, "", "#"))
-_ROW_NAMES = re.compile("Unnamed: |__index_level_")
 _MOMENTS = (pl.Date, pl.Datetime)
 
 
@@ -63,9 +60,9 @@ def _split(source: Any) -> _Split | None:
 
 def _are_series(names: list[str], values: Floats, *, dated: bool) -> bool:
     """Whether no column could be a counter, a column of dates, or a code for names."""
-    if len(set(names)) < len(names) or _ROW_NAMES.search("\n".join(names)):
+    if len(set(names)) < len(names) or may_label_rows(names):
         return False
-    if not _TELLING_NAMES.isdisjoint(map(str.casefold, names)):
+    if not set(SERIES_HEADINGS).isdisjoint(map(str.casefold, names)):
         return False
     if dated:
         return True

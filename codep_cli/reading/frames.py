@@ -1,6 +1,5 @@
 """Any input as a `Frame`: a text file, Parquet, a workbook, or data in memory."""
 
-import json
 import os
 from dataclasses import replace
 from typing import Any, Unpack
@@ -9,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from codep_cli.errors import DataError
-from codep_cli.reading.columns import KeepsText
 from codep_cli.reading.dialect import Dialect
-from codep_cli.reading.frame import Frame, require_room
+from codep_cli.reading.frame import Frame
 from codep_cli.reading.memory import Columns, columns_of
 from codep_cli.reading.options import FileOptions, checked
+from codep_cli.reading.parquet import parquet_columns
 from codep_cli.reading.sources import Content, load
 from codep_cli.reading.text import read_text
+from codep_cli.reading.typed_rows import KeepsText
 from codep_cli.scheduling.resources import Resources
 
 
@@ -59,12 +59,13 @@ def open_frame(
     label = "standard input" if path == "-" else path
     try:
         if path.startswith("s3://") and path.lower().endswith((".parquet", ".pq")):
-            return _read_parquet(path, label, options, resources)
+            return _typed_frame("Parquet", label, parquet_columns(path, label, resources), options)
         content = load(path, label, resources)
         if content.data[:4] == b"PAR1" and (
             content.data[-4:] == b"PAR1" or b"\0" in content.data[:99]
         ):
-            return _read_parquet(content.for_polars(), label, options, resources)
+            columns = parquet_columns(content.for_polars(), label, resources)
+            return _typed_frame("Parquet", label, columns, options)
         if content.data[:4] == b"PK\x03\x04":
             from codep_cli.reading.workbook import sheet_as_text
 
@@ -82,27 +83,6 @@ def open_frame(
 
 def _first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:300]
-
-
-def _read_parquet(source: Any, label: str, options: FileOptions, resources: Resources) -> Frame:
-    scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-    width = len(scan.collect_schema())
-    require_room(scan.select(pl.len()).collect().item(), width, label, resources)
-    table = scan.collect()
-    names, columns = table.columns, table.get_columns()
-    # pandas writes its index after the columns.
-    index = [names.index(name) for name in _pandas_index(source) if name in names]
-    if index:
-        order = list(dict.fromkeys([*index, *range(width)]))
-        names, columns = [names[i] for i in order], [columns[i] for i in order]
-    return _typed_frame("Parquet", label, Columns(names, columns, len(index)), options)
-
-
-def _pandas_index(source: Any) -> list[Any]:
-    try:
-        return list(json.loads(pl.read_parquet_metadata(source)["pandas"])["index_columns"])
-    except (KeyError, TypeError, ValueError):
-        return []
 
 
 def _typed_frame(form: str, label: str, table: Columns, options: FileOptions) -> Frame:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from codep_cli.reading.cells import (
@@ -15,6 +15,7 @@ from codep_cli.reading.cells import (
     heads_dates,
     kind_of,
 )
+from codep_cli.reading.header_names import column_names
 
 Row = Sequence[str]
 _CELLS_TO_JUDGE = 40  # of each row; the rest of a wide row is more of the same
@@ -65,7 +66,7 @@ def find_header(rows: Sequence[Row], gaps: frozenset[str], asked: bool | None) -
         start -= 1
     titles = {i: head.titles(i, alone=len(above) == 1) for i in above}
     width = max(map(len, titles.values()))
-    names, used = _names(
+    names, used = column_names(
         {i: row + [""] * (width - len(row)) for i, row in titles.items()}, head.kinds
     )
     doubts = (i for i in under if i > max(used) and not asked and head.may_be_data(i))
@@ -202,15 +203,24 @@ class _Head:
                     break
                 block.insert(0, i)
             elif i not in self.plain:
-                # NumPy writes its header as a comment; prose fits the table only by chance.
-                mark = row[0].strip() == "#" and len(row) > width
-                if _filled_width(row) - mark == width and self.plain[0] > i:
-                    return [i]
+                if self._is_commented_header(i):
+                    are_units = 2 * sum(map(bool, map(_UNIT.fullmatch, row))) > len(row) or len(
+                        set(row)
+                    ) < len(row)
+                    return [i - 1 if are_units and i and self._is_commented_header(i - 1) else i]
             elif len(row) >= width or (
                 (named > 1 or width == 2) and self._lacks_only_row_names(row)
             ):
                 block.append(i)
         return block
+
+    def _is_commented_header(self, i: int) -> bool:
+        """NumPy writes its header as a comment; prose fits the table only by chance."""
+        row = self.rows[i]
+        mark = row[0].strip() == "#" and len(row) > self.width
+        return self.filled_width <= _filled_width(row) - mark <= self.width and not any(
+            self._is_full(above) for above in self.plain if above < i
+        )
 
     def is_one_gap_mark(self, i: int) -> bool:
         return len(set(self.rows[i])) == 1 < self.width and self.looks[i][0] == "gap"
@@ -248,6 +258,8 @@ class _Head:
         if titles[0] == "#" and len(titles) > self.width:
             del titles[0]
         titles[0] = titles[0].removeprefix("# ")
+        if heads_dates(titles[0].removeprefix("#")):
+            titles[0] = titles[0].removeprefix("#")
         if alone and self._lacks_only_row_names(titles):
             return ["", *titles]
         titles = titles[: max(self.width, _filled_width(titles))]
@@ -294,35 +306,3 @@ class _Head:
 
 def _filled_width(row: Row) -> int:
     return next((i for i in range(len(row), 0, -1) if row[i - 1].strip()), 0)
-
-
-def _names(titles: dict[int, list[str]], kinds: list[Kind]) -> tuple[list[str], list[int]]:
-    """One row's cells if they tell the columns apart; or else those of all rows, joined."""
-    if len(titles) == 1:
-        return next(iter(titles.values())), list(titles)
-    index = kinds.index("date") if "date" in kinds else 0
-
-    def of_series(row: list[str]) -> list[str]:
-        return [name for i, name in enumerate(row) if name and i != index]
-
-    fullest = max(len(of_series(row)) for row in titles.values())
-    full = [i for i, row in titles.items() if len(of_series(row)) == fullest]
-    worded = [i for i in full if not all(map(PLAIN_NUMBER.fullmatch, of_series(titles[i])))]
-    headed = [i for i in full if heads_dates("".join(titles[i][index:][:1]))]
-    chosen = (headed or worded or full)[0]
-    names, used = list(titles[chosen]), [chosen]
-    if len(set(of_series(names))) < fullest:
-        used = [i for i, row in titles.items() if len(set(of_series(row))) > 1] or used
-        # A merged cell names the columns to its right too.
-        spread: list[Iterable[str]] = [
-            accumulate(titles[i], lambda left, own: own or left) for i in used
-        ]
-        names = [
-            " ".join(filter(None, parts)) if own and i != index else own
-            for i, (own, *parts) in enumerate(zip(names, *spread, strict=True))
-        ]
-        used = list(titles)
-    for i, row in titles.items():
-        if not of_series(row):
-            names[index], used = row[index], [*used, i]
-    return names, used

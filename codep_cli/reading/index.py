@@ -1,6 +1,7 @@
 """Which column labels the rows, and the labels that it gives."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,11 +18,17 @@ from codep_cli.reading.frame import Frame
 
 TIME_NAMES = ("t", "time", "step", "timestamp", "date")
 COUNTER_NAMES = ("index", "row", "id", *TIME_NAMES)
-_CALENDAR = (
-    (("month", "mon", "mo"), "-"),
-    (("day", "dy"), "-"),
-    (("hour", "hr"), " "),
-    (("minute",), ":"),
+_NO_NAMES, _NO_NAME_STARTS = ("", "#", "...1"), ("Unnamed: ", "__index_level_")
+_YEAR_NAMES, _HOUR_NAMES = ("year", "yr", "yyyy", "yy"), ("hour", "hr", "hh")
+_CALENDAR = (  # the headings of each further field, and the mark before it
+    (("month", "mon", "mo", "mm"), "-"),
+    (("day", "dy", "dd"), "-"),
+    (_HOUR_NAMES, " "),
+    (("minute", "mn", "mm"), ":"),
+    (("second", "sec", "ss"), ":"),
+)
+_CLOCK_NAME = re.compile(
+    r"(?:.+[ _.])?(?:time|timestamp|date|unix)|(?:time|t)[ _]?[(\[].*[)\]]|time[ _/].{1,7}"
 )
 
 
@@ -32,10 +39,21 @@ class Index(NamedTuple):
     doubt: str | None = None  # the error to raise if the order of day and month comes to matter
 
 
+def may_label_rows(names: Sequence[str]) -> bool:
+    """Whether any column of numbers under these headings could be part of the index."""
+    folded = set(map(str.casefold, names))
+    if not folded.isdisjoint((*COUNTER_NAMES, *_HOUR_NAMES, *_NO_NAMES)):
+        return True
+    words = ("time", "date", "unix", "(", "[", *map(str.casefold, _NO_NAME_STARTS))
+    return any(map("\n".join(folded).__contains__, words)) and any(
+        _CLOCK_NAME.fullmatch(name.casefold()) or name.startswith(_NO_NAME_STARTS) for name in names
+    )
+
+
 def is_unnamed(frame: Frame, column: int) -> bool:
     name = frame.names[column]
     return (frame.has_header or column < frame.n_index_columns) and (
-        name in ("", "#") or name.startswith(("Unnamed: ", "__index_level_"))
+        name in _NO_NAMES or name.startswith(_NO_NAME_STARTS)
     )
 
 
@@ -44,12 +62,13 @@ def is_counter(frame: Frame, column: int) -> bool:
     name = frame.names[column].casefold()
     if column < frame.n_index_columns:
         return True
-    if not (name in COUNTER_NAMES or is_unnamed(frame, column)):
+    is_clock = frame.names[column] == "t" or bool(_CLOCK_NAME.fullmatch(name))
+    if not (is_clock or name in COUNTER_NAMES or is_unnamed(frame, column)):
         return False
     counts = frame.numbers_and_flaws([column])[0][0]
     counts = counts[~np.isnan(counts)]
     steps = np.diff(counts)
-    if name in ("time", "timestamp", "date") or frame.names[column] == "t":
+    if is_clock:
         # A coarse clock gives some rows the same time.
         return bool((steps >= 0).all() or (steps <= 0).all()) and (steps.any() or not len(steps))
     runs_one_way = bool((steps > 0).all() or (steps < 0).all())
@@ -150,35 +169,50 @@ def _dated(frame: Frame, column: int) -> Index:
     if spelled is not None:
         columns = [spelled if i == column else cells for i, cells in enumerate(frame.columns)]
         frame = replace(frame, columns=columns)
-    dates = frame.dates(column)
-    doubt = None if dates.rival is None else frame.day_or_month(column, dates)
+    dates, doubt = frame.dates(column)
     return Index((column, *others), dates.moments, dates, doubt)
 
 
 def _with_calendar_columns(frame: Frame, year: int) -> tuple[pl.Series, list[int]] | None:
-    """Dates from columns headed year, then quarter, or month and perhaps day, hour and minute."""
-    if frame.names[year].casefold() != "year":
+    """Dates from a column of years, and those of the quarter, the day of the year, or the rest."""
+    names, used = [name.casefold() for name in frame.names], [year]
+    if names[year] not in _YEAR_NAMES:
         return None
-    names, spelled, used = [name.casefold() for name in frame.names], frame.text(year), []
+
+    def field(*headings: str) -> pl.Series | None:
+        found = [i for i, name in enumerate(names) if name in headings and i not in used]
+        used.extend(found[:1])
+        return frame.text(found[0]) if found else None
+
+    spelled = frame.text(year)
     for headings, mark in _CALENDAR:
-        if not (found := [names.index(name) for name in headings if name in names]):
+        if (cells := field(*headings)) is None:
             break
-        used.append(found[0])
-        spelled += mark + frame.text(used[-1]).str.zfill(2)
-    if not used and "quarter" in names:
-        used.append(names.index("quarter"))
-        spelled += "-Q" + frame.text(used[0]).str.strip_chars_start("Qq")
-    return (spelled + ":00" * (len(used) == 3), used) if used else None
+        spelled += mark + cells.str.zfill(2)
+    if len(used) == 4:
+        spelled += ":00"
+    elif len(used) == 1 and (cells := field("quarter")) is not None:
+        spelled += "-Q" + cells.str.strip_chars_start("Qq")
+    elif len(used) == 1 and (cells := field("doy")) is not None:
+        spelled += "-" + cells.str.zfill(3)
+        spelled = spelled.str.to_date("%Y-%j", strict=False).cast(pl.String).fill_null(spelled)
+    return (spelled, used[1:]) if used[1:] else None
 
 
 def _with_clock(frame: Frame, column: int) -> tuple[pl.Series, list[int]] | None:
-    """Dates with the time of day that another column gives."""
-    if "time" not in frame.kinds:
-        return None
-    clock, form = frame.kinds.index("time"), frame.dialect.date_format
-    days = frame.text(column).str.replace(" 00:00:00[.0]*$", "")
-    if days.str.contains(":").any():
-        return None
+    """Dates with the time of day that another column gives, or the hour if dates repeat."""
+    if "time" in frame.kinds:
+        times = frame.text(clock := frame.kinds.index("time"))
+    else:
+        hours = [i for i, name in enumerate(frame.names) if name.casefold() in _HOUR_NAMES]
+        if not hours or frame.columns[column].is_unique().all():
+            return None
+        times = frame.text(clock := hours[0]) + ":00"
+    days, form = frame.text(column), frame.dialect.date_format
+    if days.str.contains(":", literal=True).any():
+        days = days.str.replace(" 00:00:00[.0]*$", "")
+        if days.str.contains(":", literal=True).any():
+            return None
     if form and not re.search("%[HITR]", form):
-        days = pl.Series(frame.dates(column).moments.astype("datetime64[D]")).cast(pl.String)
-    return (days + " " + frame.text(clock)).fill_null(days), [clock]
+        days = pl.Series(frame.dates(column)[0].moments.astype("datetime64[D]")).cast(pl.String)
+    return (days + " " + times).fill_null(days), [clock]

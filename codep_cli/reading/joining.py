@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError, UsageError, suggest
-from codep_cli.messages import counted, warn
+from codep_cli.messages import counted
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.part import Part
 from codep_cli.series.table import Omission
@@ -92,7 +92,7 @@ def series_names(parts: Sequence[Part], paths: Sequence[str | None]) -> list[str
             if name in owners:
                 raise DataError(
                     f"{owners[name]} and {part.frame.label} both have a series named {name!r}. "
-                    "Rename one."
+                    "Rename one; or, if one file continues the other, append it to that."
                 )
             owners[name] = part.frame.label
             names.append(name)
@@ -110,6 +110,10 @@ def join(parts: Sequence[Part]) -> tuple[Floats, NDArray[Any] | None, Omission]:
     _require_comparable(parts)
     if len({own.dtype.kind for own in labels} - {"i", "f"}) and labels[0].dtype.kind != "M":
         labels = [own.astype(str) for own in labels]
+    # One program's 0.3 is another's 0.30000000000000004.
+    labels = [
+        own.round(12) if own.dtype.kind == "f" and abs(own).max() < 1e6 else own for own in labels
+    ]
     if all(np.array_equal(own, labels[0]) for own in labels[1:]):
         return np.concatenate([part.values for part in parts]), labels[0], lost
     for part, own in zip(parts, labels, strict=True):
@@ -158,9 +162,16 @@ def _require_comparable(parts: Sequence[Part]) -> None:
     # A wrong guess does no harm only if it is the same for all.
     if doubts and (len(doubts) < len(parts) or len({own.order for own in dates}) > 1):
         raise DataError(doubts[0])
-    timed = [own for own in dates if own.moments.dtype != "datetime64[D]"]
-    if len({own.zoned for own in timed}) > 1:
-        warn("Some inputs give a time zone and some do not. Times without one are taken as UTC.")
+    timed = {
+        own.zoned: part.frame.label
+        for own, part in zip(dates, parts, strict=False)
+        if own.moments.dtype != "datetime64[D]"
+    }
+    if len(timed) > 1:
+        raise DataError(
+            f"The times in {timed[True]} have a zone and those in {timed[False]} do not, so they "
+            "cannot be matched. Give the missing zone, as in --time-zone UTC."
+        )
 
 
 def _by_position(parts: Sequence[Part]) -> Floats:

@@ -1,10 +1,9 @@
 """The lines of a table, told apart from comments, blank lines, a footer and a second table."""
 
 import codecs
-import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,13 @@ from codep_cli.messages import counted
 from codep_cli.reading.cells import DATE, SPOILT_NUMBER, heads_dates, number_pattern
 from codep_cli.reading.dialect import Dialect, split_line
 from codep_cli.reading.header import Header
+from codep_cli.reading.quoting import QUOTED, joined_cells, with_sound_quotes
 from codep_cli.reading.summaries import SUMMARY, starts_as_summary
 from codep_cli.series.table import Omission
 
 BELOW = "below the table"
 
 _LINE = pl.col("line")
-_QUOTED = '"(?:[^"]|"")*"'
 
 
 class Body(NamedTuple):
@@ -37,11 +36,11 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
     records = pl.read_lines(data).with_row_index("number", offset=1)
     above, records = records["line"].head(skipped), records.slice(skipped)
     separator = dialect.separator or ","
-    if separator == " ":
-        cells = _LINE.str.strip_chars().str.replace_all(rf"({_QUOTED}|\S+)[ \t]+", "$1\t")
+    if separator == " " and b'"' in data:
+        cells = _LINE.str.strip_chars().str.replace_all(rf"({QUOTED}|\S+)[ \t]+", "$1\t")
         records, separator = records.with_columns(cells), "\t"
     if b'"' in data:
-        records = _with_sound_quotes(records, separator, label)
+        records = with_sound_quotes(records, separator, label)
     mark = f"\\x{ord(separator):02x}"
     looks = records.lazy().select(
         blank=_LINE.str.contains(rf'^[\s"{mark}\x1a]*$'),
@@ -49,7 +48,7 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         & ~_LINE.str.contains(rf"(?i)^\s*#(?:n/?a|[^{mark}]*!|##+{mark}.*[0-9])"),
         fits=_LINE.str.contains(_row_pattern(header, dialect, mark))
         & ~(_LINE.str.contains(rf'^\s*"?{SUMMARY}"?\s*{mark}') & (header.kinds[0] == "number")),
-        count=_LINE.str.replace_all(_QUOTED, "").str.count_matches(separator, literal=True) + 1,
+        count=_LINE.str.replace_all(QUOTED, "").str.count_matches(separator, literal=True) + 1,
     )
     blank, comment, fits, count = (look.to_numpy(writable=True) for look in looks.collect())
     text, numbers = records["line"], records["number"].to_numpy().astype(np.int64)
@@ -57,7 +56,11 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         comment &= count != header.width  # "#1" can be a name
     fits &= ~blank & ~comment
     stray = ~(fits | blank | comment)
-    end, notes = _Extent(text, separator, header, fits, blank, set(above)).find(stray)
+
+    def place(line: int) -> str:
+        return f"{label}, line {numbers[line]}"
+
+    end, notes = _Extent(text, separator, header, fits, blank, set(above), place).find(stray)
     inside = np.arange(len(text)) < end
     # A line of separators alone is a row of gaps, and so is a blank line in a single column.
     rows = inside & ~comment & ~notes & ~(blank & (count != header.width))
@@ -69,23 +72,20 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
         )
         if lost.any()
     ]
-    text, numbers, count = text.filter(pl.Series(rows)), numbers[rows], count[rows]
-    if len(uneven := np.flatnonzero(count != header.width)):
-        evened = [
-            _evened(text[int(i)], separator, header, f"{label}, line {numbers[i]}") for i in uneven
-        ]
-        text = text.scatter(uneven, evened)
-    joined = io.BytesIO(
-        codecs.BOM_UTF8
-    )  # so that Polars takes no first cell for a compression mark
+    if uneven := np.flatnonzero(rows & (count != header.width)).tolist():
+        text = text.scatter(uneven, [_evened(text[i], separator, header, place(i)) for i in uneven])
+    # With a byte-order mark, Polars takes no first cell for the mark of a packed file.
+    joined = io.BytesIO(codecs.BOM_UTF8)
     joined.seek(0, io.SEEK_END)
-    text.to_frame().write_csv(joined, include_header=False, quote_style="never")
-    return Body(joined.getvalue(), separator, numbers, omissions)
+    text.filter(pl.Series(rows)).to_frame().write_csv(
+        joined, include_header=False, quote_style="never"
+    )
+    return Body(joined.getvalue(), separator, numbers[rows], omissions)
 
 
 def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
     """What marks a line as a row of the table: its date, or else a number or gaps alone."""
-    cell = f"(?:{_QUOTED}|[^{mark}]*)"
+    cell = f"(?:{QUOTED}|[^{mark}]*)"
     if "date" in header.kinds:
         before = f"^(?:{cell}{mark}){{{header.kinds.index('date')}}}"
         broken = rf'[0-9][^{mark}]*{mark}.*[0-9]"?{mark}*\s*$'
@@ -111,6 +111,7 @@ class _Extent(NamedTuple):
     fits: Bools
     blank: Bools
     above: set[str]  # the titles and the header
+    place: Callable[[int], str]
 
     def find(self, stray: Bools) -> tuple[int, Bools]:
         """How many lines the table spans, and which of them are headings and not rows."""
@@ -118,19 +119,27 @@ class _Extent(NamedTuple):
         if not len(rows):
             return len(self.text), notes
         above = {line.removeprefix("\ufeff") for line in self.above}
+        names = [name.casefold() for name in self.header.names or []]
         strays, titled_after = np.flatnonzero(stray[: rows[-1]]), None
         for line, before in zip(strays.tolist(), rows.searchsorted(strays).tolist(), strict=True):
             cells, previous = self._cells(line), int(rows[before - 1]) if before else -1
             words = [cell for cell in cells if cell]
             set_apart, titled = self.blank[previous + 1 : line].any(), titled_after == previous
             follows_notes = set_apart or notes[previous + 1 : line].any()
-            again = cells == self.header.names or self.text[line].removeprefix("\ufeff") in above
+            folded = [cell.casefold() for cell in cells]
+            again = folded == names or self.text[line].removeprefix("\ufeff") in above
+            if not again and not titled and sorted(folded) == sorted(names):
+                raise DataError(
+                    f"{self.place(line)}: the header comes again with its columns in another "
+                    "order. Put them in one order."
+                )
             if again and not titled and (not follows_notes or self._goes_on(rows[0], rows[before])):
                 notes[line] = True  # files were appended, each with its header
             elif any(map(SPOILT_NUMBER.fullmatch, words)) and self._may_be_row(cells):
                 break
             elif len(words) > 1 and follows_notes and not _holds_number(words):
-                is_prose = len(cells) != self.header.width and not again
+                is_sentence = " " in cells[0] and not heads_dates(cells[0])
+                is_prose = not again and (is_sentence or len(cells) != self.header.width)
                 if not (is_prose and self._goes_on(rows[0], rows[before])):
                     return self._with_last_rows(previous + 1, stray), notes
                 notes[line], titled_after = True, previous
@@ -156,18 +165,9 @@ class _Extent(NamedTuple):
 
     def _with_last_rows(self, end: int, stray: Bools) -> int:
         """The end, moved down over lines right below it that are data and not a footer."""
-        rows: list[list[str]] = []
-        while stray[end + len(rows) :][:1].any():
-            if not self._may_be_row(cells := self._cells(end + len(rows))):
-                break
-            rows.append(cells)
-        labels = zip(self.header.kinds, *rows[:1], strict=False)
-        is_total = (  # a lone row of numbers with neither a date nor a name
-            len(rows) == 1
-            and "date" in self.header.kinds
-            and not any(cell for kind, cell in labels if kind in ("date", "text"))
-        )
-        return end + len(rows) - is_total
+        while stray[end:][:1].any() and self._may_be_row(self._cells(end)):
+            end += 1
+        return end
 
     def _may_be_row(self, cells: list[str]) -> bool:
         kinds, names = self.header.kinds, self.header.names
@@ -193,34 +193,6 @@ def _holds_number(cells: Iterable[str]) -> bool:
     return any(re.match(r"[-+$]?\.?[0-9][0-9.,]*$|[0-9]{2}", cell) for cell in cells)
 
 
-def _with_sound_quotes(records: pl.DataFrame, separator: str, label: str) -> pl.DataFrame:
-    """Join the lines of a quoted cell, and quote cells as Polars needs them."""
-    mark = f"\\x{ord(separator):02x}"
-    cell = f'(?:{_QUOTED}|[^"{mark}]*)'
-    text, numbers = records["line"], records["number"]
-    unsound = (~text.str.contains(f"^{cell}(?:{mark}{cell})*$")).arg_true().to_list()
-    keep, mended, after = np.ones(len(text), bool), {}, 0
-    for first in unsound:
-        if first < after or text[first].startswith("#"):
-            continue
-        following = (text[i] + "\n" for i in range(first, len(text)))
-        reader = csv.reader(following, delimiter=separator, skipinitialspace=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            cells = None
-        after = first + reader.line_num
-        if cells is None or (
-            cells[-1].endswith("\n") and after == len(text) and len(cells) + reader.line_num > 2
-        ):
-            raise DataError(f"{label}, line {numbers[first]}: a quote opens and never closes.")
-        keep[first + 1 : after] = False
-        mended[first] = _joined(cells, separator)
-    if mended:
-        records = records.with_columns(text.scatter(list(mended), list(mended.values())))
-    return records.filter(pl.Series(keep))
-
-
 def _evened(line: str, separator: str, header: Header, place: str) -> str:
     """A row with the header's number of cells, if that takes no guess at which one is amiss."""
     cells, width = split_line(line, separator), header.width
@@ -231,10 +203,4 @@ def _evened(line: str, separator: str, header: Header, place: str) -> str:
             f"{place}: {counted(len(cells), 'cell')} where the table has {width:,} columns. Mend "
             "the line; or, if the table is misread, give --separator or --skip-rows."
         )
-    return _joined((cells + [""] * width)[:width], separator)
-
-
-def _joined(cells: list[str], separator: str) -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=separator).writerow(cells)
-    return line.getvalue().removesuffix("\r\n")
+    return joined_cells((cells + [""] * width)[:width], separator)

@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Ints
+from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
+from codep_cli.reading.date_order import may_repeat
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index, is_counter, is_unnamed
 from codep_cli.reading.options import ReadOptions
-from codep_cli.reading.part import Part, column_titles, require_dates
+from codep_cli.reading.part import Part, column_titles, require_dates, require_sound_order
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
@@ -120,20 +121,34 @@ def through_long_table(
         steps, index = within.to_series().to_numpy()[rows], Index()
     else:
         require_dates(frame, index, rows)
-        labels, steps = _distinct(index.labels[filled])
+        labels = index.labels[filled]
+        firsts, steps = _distinct(labels)
+        require_sound_order(frame, index, labels[np.sort(firsts)], rows[np.sort(firsts)])
+        labels = labels[firsts]
         index = index._replace(labels=coarsest(labels) if index.dates else labels)
     height = int(steps.max(initial=-1)) + 1
     resources.require(8 * len(names) * height, f"Reading {frame.label}")
     values = np.full((len(names), height), np.nan)
-    places = series * height + steps
+    places = series * height
+    places += steps
     values.ravel()[places] = cells
-    if (overwritten := values.ravel()[places] != cells).any() and index.labels is not None:
+    repeats = values.size - np.count_nonzero(np.isnan(values)) < len(cells)
+    if (
+        repeats
+        and (overwritten := values.ravel()[places] != cells).any()
+        and index.labels is not None
+    ):
         at = overwritten.argmax()
-        other = rows[places == places[at]][-1]
+        other, when = rows[places == places[at]][-1], index.labels[steps[[at]]]
+        is_local = index.dates and not index.dates.zoned
+        advice = (
+            " If summer time ends then, give --time-zone." if is_local and may_repeat(when) else ""
+        )
         raise DataError(
             f"{frame.label}: {frame.place(rows[at])} and {frame.place(other)} give different "
-            f"values for {names[int(series[at])]!r} at {index.labels[steps[at]]}."
+            f"values for {names[int(series[at])]!r} at {when[0]}.{advice}"
         )
+    _require_one_spelling(frame, names.to_list(), values)
     unused = [i for i in others if i not in (key, value) and not is_unnamed(frame, i)]
     omissions = (Omission("column", column_titles(frame, unused), "not the long table's value"),)
     return Part(
@@ -146,6 +161,18 @@ def through_long_table(
     )
 
 
+def _require_one_spelling(frame: Frame, names: list[str], values: Floats) -> None:
+    """AAPL and aapl are two series only if some row has them both."""
+    first: dict[str, int] = {}
+    for series, name in enumerate(names):
+        other = first.setdefault(name.casefold(), series)
+        if other != series and np.isnan(values[[other, series]]).any(axis=0).all():
+            raise DataError(
+                f"{frame.label}: {names[other]!r} and {name!r} may be one series, as they never "
+                "share a row. Spell them alike, or rename one."
+            )
+
+
 def _sortable(labels: NDArray[Any]) -> Any:
     return (
         labels.view(np.int64)
@@ -156,11 +183,11 @@ def _sortable(labels: NDArray[Any]) -> Any:
     )
 
 
-def _distinct(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The distinct labels, sorted unless they are text, and the place of each label among them."""
+def _distinct(labels: NDArray[Any]) -> tuple[Ints, Ints]:
+    """The first row of each label, sorted by it unless it is text, and each row's place in that."""
     keys = pl.Series(_sortable(labels))
     firsts = keys.arg_unique().to_numpy()
     if labels.dtype != object:
         firsts = firsts[np.argsort(labels[firsts])]
     places = keys.replace_strict(keys.gather(firsts), np.arange(len(firsts)), return_dtype=pl.Int64)
-    return labels[firsts], places.to_numpy()
+    return firsts, places.to_numpy()

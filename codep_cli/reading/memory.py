@@ -1,10 +1,12 @@
 """Polars and pandas frames and series, and arrays, as named columns."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
@@ -26,17 +28,29 @@ def columns_of(data: Any, label: str) -> Columns:
     if hasattr(data, "iloc"):
         return _pandas_columns(data)
     try:
+        if isinstance(data, Mapping) and any(hasattr(cells, "iloc") for cells in data.values()):
+            return _pandas_columns(sys.modules["pandas"].DataFrame(data))  # matched on their index
         if isinstance(data, Mapping):
             return columns_of(pl.DataFrame(dict(data), strict=False), label)
-        if np.iscomplexobj(data):
-            raise TypeError("complex numbers")
-        array = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
+        if hasattr(data, "column_names") or (isinstance(data, np.ndarray) and data.dtype.names):
+            return columns_of(pl.DataFrame(data), label)  # an Arrow table, or records
+        array = real_array(data).astype(np.float64, copy=False)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise DataError(f"{label} is not a path, a frame or an array of real numbers.") from error
     if array.ndim not in (1, 2):
         raise DataError(f"{label} has {array.ndim} dimensions; give rows × series.")
     columns = _array_columns(array if array.ndim == 2 else array[:, None])
     return Columns([""] * len(columns), columns)
+
+
+def real_array(data: Any) -> NDArray[Any]:
+    """Uncopied where it can be, with NaN for masked cells. Raises TypeError or ValueError."""
+    array = np.asanyarray(data)
+    if array.dtype.kind in "cmM":
+        raise TypeError("not real numbers")
+    if array.dtype.kind not in "fiub" or np.ma.isMaskedArray(array):
+        array = np.ma.filled(array.astype(np.float64), np.nan)
+    return np.asarray(array)
 
 
 def _array_columns(array: Floats) -> list[pl.Series]:
@@ -59,8 +73,12 @@ def _pandas_columns(data: Any) -> Columns:
 
 
 def pandas_names(table: Any) -> list[str]:
-    names = table.columns.tolist()
-    return [" ".join(map(str, x)).strip() if isinstance(x, tuple) else str(x) for x in names]
+    return list(map(flat_name, table.columns.tolist()))
+
+
+def flat_name(name: Any) -> str:
+    """The levels of a pandas heading, joined by spaces."""
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
 
 
 def pandas_index(table: Any) -> list[pl.Series]:
@@ -76,8 +94,15 @@ def pandas_index(table: Any) -> list[pl.Series]:
 
 
 def _pandas_column(column: Any) -> pl.Series:
+    held = sys.modules["pandas"].api.types.infer_dtype(column)
+    if column.dtype == object and held in ("floating", "mixed-integer-float", "decimal"):
+        return pl.Series(column.to_numpy(float, na_value=np.nan))
+    if held == "boolean" and column.dtype != bool:
+        return pl.Series(column.to_numpy(object, na_value=None).tolist(), dtype=pl.Boolean)
     if column.dtype.name.startswith("period"):
         column = column.dt.to_timestamp()
+    if column.dtype.name.startswith(("date32", "date64")):
+        column = column.astype("datetime64[ms]")
     if column.dtype.kind == "M":
         zoned = getattr(column.dtype, "tz", None) is not None
         local = column.dt.tz_localize(None) if zoned else column

@@ -1,5 +1,6 @@
 """Columns of text as numbers. All columns go through Polars together, as one long column."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,10 +10,13 @@ import polars as pl
 from codep_cli.arrays import Bools, Floats
 from codep_cli.reading.cells import CURRENCY, MINUS, OTHER_DIGITS, POWERS, number_pattern
 from codep_cli.reading.dialect import Dialect
+from codep_cli.scheduling.blocks import spans
 
 _CELL = pl.col("cell")
-_SLAB = 200_000  # cells at a time, which bounds the copies of their text
+_SLAB = 1_000_000  # cells at a time, which bounds the copies of their text
+_TIDY = _CELL.str.strip_chars().str.replace_many(OTHER_DIGITS)
 _AS_PLAIN = dict.fromkeys(MINUS + "(", "-") | {mark: f"e{power}" for mark, power in POWERS.items()}
+_AROUND = rf"(\s*(?:{CURRENCY}\s*)?)[-+]?[0-9](?:[0-9.,'’\s]*[0-9])?((?:\s?(?:%|{CURRENCY}))?\s*)"
 
 
 class Parsed(NamedTuple):
@@ -24,79 +28,101 @@ class Parsed(NamedTuple):
 
 
 def parse_numbers(columns: Sequence[pl.Series], dialect: Dialect) -> Parsed:
-    shape = (len(columns), len(columns[0]))
-    stack = pl.concat(columns).alias("cell").to_frame()
-    slabs = [slice(start, start + _SLAB) for start in range(0, stack.height, _SLAB)]
-    looks = np.empty((5, stack.height), bool)
-    for slab in slabs:
-        looks[:, slab] = _looks(_trimmed(stack[slab]), dialect.gaps).to_numpy().T
-    gap, point, comma, has_point, has_comma = looks.reshape(5, *shape)
-    point, comma = point & ~gap, comma & ~gap
-    if dialect.decimal_is_given:
-        by_comma, open_ = np.full(shape[0], dialect.decimal == ","), np.zeros(shape[0], bool)
-    else:
-        by_comma, open_ = _decimal_marks(point, comma, has_point, has_comma, dialect)
-    fits = np.where(by_comma[:, None], comma, point)
-    undecided = fits & open_[:, None] & (has_point | has_comma)
-    values = np.full(stack.height, np.nan)
-    for mark, chosen in ((".", ~by_comma), (",", by_comma)):
-        wanted = (fits & ~undecided & chosen[:, None]).ravel()
-        for slab in slabs:
-            if wanted[slab].any():
-                cells = _trimmed(stack[slab].filter(pl.Series(wanted[slab])))
-                values[slab][wanted[slab]] = _values(cells, mark)
-    return Parsed(
-        values.reshape(shape), ~gap & ~undecided & np.isnan(values).reshape(shape), undecided
+    """A column's own cells decide its decimal mark, and failing that the file's other columns."""
+    mark = dialect.decimal or "."
+    values, bad = _read(columns, mark, dialect.gaps)
+    undecided = np.zeros(values.shape, bool)
+    doubted = np.flatnonzero(bad.any(axis=1) | (not dialect.decimal))
+    if len(doubted) and not dialect.decimal_is_given:
+        other = _read(
+            [columns[i] for i in doubted.tolist()], "," if mark == "." else ".", dialect.gaps
+        )
+        both = [(values[doubted], bad[doubted]), other]
+        (point, not_point), (comma, not_comma) = both if mark == "." else both[::-1]
+        by_comma, undecided[doubted] = _decimal_marks(point, comma, dialect)
+        values[doubted] = np.where(by_comma, comma, point)
+        bad[doubted] = np.where(by_comma, not_comma, not_point)
+        values[undecided] = np.nan
+    return Parsed(values, bad, undecided)
+
+
+def _decimal_marks(point: Floats, comma: Floats, dialect: Dialect) -> tuple[Bools, Bools]:
+    """From the readings with either mark: the columns with a decimal comma, and undecided cells."""
+    votes = np.isnan(point).view(np.int8) - np.isnan(comma).view(np.int8)
+    lead, silent = votes.sum(axis=1, keepdims=True), ~votes.any(axis=1, keepdims=True)
+    shown = {"," if count > 0 else "." for count in lead[~silent]} | {dialect.decimal} - {None}
+    if len(shown) == 1:
+        return np.where(silent, shown == {","}, lead > 0), np.zeros(point.shape, bool)
+    has_comma, has_point = abs(point) > abs(comma), abs(point) < abs(comma)
+    whole, commas, points = (
+        cells.any(axis=1, keepdims=True) for cells in (point == comma, has_comma, has_point)
+    )
+    # Beside 987, 1,234 is a thousand and more: decimals would come in other lengths too.
+    grouped = (commas & whole).any() and dialect.separator != ";"
+    is_open = commas & (not grouped) | points & whole & (dialect.separator not in (",", None))
+    return lead > 0, silent & is_open & (has_comma | has_point)
+
+
+def _read(columns: Sequence[pl.Series], decimal: str, gaps: frozenset[str]) -> tuple[Floats, Bools]:
+    """The values with this decimal mark, and the cells that are neither those nor gaps."""
+    stack, marks = pl.concat(columns).alias("cell"), sorted(gaps)
+    values, bad = np.empty(len(stack)), np.zeros(len(stack), bool)
+    for slab in spans(len(stack), _SLAB):
+        cells, own = stack[slab], values[slab]
+        is_gap = cells.is_in(marks).fill_null(True)
+        own[:] = _each(cells, _like_most(cells, decimal)).to_numpy()
+        own[is_gap.arg_true().to_numpy()] = np.nan
+        if len(rest := np.flatnonzero(np.isnan(own) & ~is_gap.to_numpy())):
+            cells = _each(cells.gather(rest), _TIDY)
+            is_gap = cells.str.to_lowercase().is_in(marks)
+            own[rest] = np.where(is_gap, np.nan, _in_any_spelling(cells, decimal))
+            bad[slab][rest] = np.isnan(own[rest]) & ~is_gap.to_numpy()
+    return values.reshape(len(columns), -1), bad.reshape(len(columns), -1)
+
+
+def _like_most(cells: pl.Series, decimal: str) -> pl.Expr:
+    """A quick reading of the cells that have the unit and the grouping of most; null for others."""
+    sample = cells.gather_every(1 + len(cells) // 61).drop_nulls().str.head(60).to_list()
+    units = [match.groups() for cell in sample if (match := re.fullmatch(_AROUND, cell))]
+    before, after = max(units, key=units.count, default=("", ""))
+    text = _CELL.str.strip_prefix(before) if before else _CELL
+    text = text.str.strip_suffix(after) if after else text
+    usual = "." if decimal == "," else ","
+    groups = re.findall(f"[0-9]([{usual}'’ \u00a0\u202f])[0-9]{{3}}", "\n".join(sample))
+    fits = _CELL.str.ends_with(after) if "%" in after else pl.lit(True)
+    if groups or decimal == ",":
+        whole = f"[1-9][0-9]{{0,2}}(?:[{groups[0]}][0-9]{{3}})+|[0-9]+" if groups else "[0-9]+"
+        number = f"[-+]?(?:{whole})(?:[{decimal}][0-9]*)?"
+        fits &= _CELL.str.contains(
+            f"^(?:{pl.escape_regex(before)})?{number}(?:{pl.escape_regex(after)})?$"
+        )
+        text = text.str.replace_all(groups[0], "", literal=True) if groups else text
+        text = text.str.replace(",", ".", literal=True) if decimal == "," else text
+    return pl.when(fits).then(
+        (text + "e-2" if "%" in after else text).cast(pl.Float64, strict=False)
     )
 
 
-def _trimmed(cells: pl.DataFrame) -> pl.LazyFrame:
-    return cells.lazy().select(_CELL.fill_null("").str.strip_chars().str.replace_many(OTHER_DIGITS))
-
-
-def _looks(cells: pl.LazyFrame, gaps: frozenset[str]) -> pl.DataFrame:
-    return cells.select(
-        gap=_CELL.str.to_lowercase().is_in(sorted(gaps)),
-        point=_CELL.str.contains(f"^{number_pattern('.')}$"),
-        comma=_CELL.str.contains(f"^{number_pattern(',')}$"),
-        has_point=_CELL.str.contains("[0-9][.][0-9]"),
-        has_comma=_CELL.str.contains(",", literal=True),
-    ).collect()
-
-
-def _decimal_marks(
-    point: Bools, comma: Bools, has_point: Bools, has_comma: Bools, dialect: Dialect
-) -> tuple[Bools, Bools]:
-    """Which columns have a decimal comma, and for which that stays open.
-
-    A column's own cells decide, and failing that the file's other columns.
-    """
-    lead = np.count_nonzero(comma, axis=1) - np.count_nonzero(point, axis=1)
-    silent = ~(comma ^ point).any(axis=1)
-    shown = {"," if votes > 0 else "." for votes in lead[~silent]} | {dialect.decimal} - {None}
-    if len(shown) == 1:
-        return np.where(silent, shown == {","}, lead > 0), np.zeros(len(lead), bool)
-    # Beside 987, 1,234 is a thousand and more: decimals would come in other lengths too.
-    whole = (point & ~has_point & ~has_comma).any(axis=1)
-    commas, points = (point & has_comma).any(axis=1), (point & has_point).any(axis=1)
-    grouped = (commas & whole).any() and dialect.separator != ";"
-    open_ = commas & (not grouped) | points & whole & (dialect.separator not in (",", None))
-    return lead > 0, np.asarray(silent & open_)
-
-
-def _values(cells: pl.LazyFrame, decimal: str) -> Floats:
-    """The values of cells that all match the pattern, rounded once as a plain number is."""
-    text = _CELL.str.replace_all("." if decimal == "," else ",", "", literal=True)
-    rest = cells.select(text.str.replace(",", ".", literal=True)).collect()
-    values, rows = np.empty(rest.height), np.arange(rest.height)
+def _in_any_spelling(cells: pl.Series, decimal: str) -> Floats:
+    """NaN where a cell is no number. Each is rounded once, as a plain number is."""
+    values = np.full(len(cells), np.nan)
+    rows = _each(cells, _CELL.str.contains(f"^{number_pattern(decimal)}$")).arg_true().to_numpy()
+    ungrouped = _CELL.str.replace_all("." if decimal == "," else ",", "", literal=True)
+    cells = cells.gather(rows)
     # Each step takes off more, from the cells that still need it.
     for step in (
-        _CELL,
+        ungrouped.str.replace(",", ".", literal=True),
         _CELL.str.replace_all(rf"{CURRENCY}|[\s'’)]", ""),
         _CELL.str.replace_many(_AS_PLAIN).str.replace("^(.+)-$", "-$1"),
     ):
-        rest = rest.lazy().select(step).collect()
-        numbers = rest.to_series().cast(pl.Float64, strict=False)
-        values[rows] = numbers.to_numpy()
-        rest, rows = rest.filter(numbers.is_null()), rows[numbers.is_null().to_numpy()]
+        if len(rows):
+            cells = _each(cells, step)
+            numbers = cells.cast(pl.Float64, strict=False)
+            values[rows] = numbers.to_numpy()
+            cells, rows = cells.filter(numbers.is_null()), rows[numbers.is_null().to_numpy()]
     return values
+
+
+def _each(cells: pl.Series, change: pl.Expr) -> pl.Series:
+    """On every core, which the methods of a series are not."""
+    return cells.to_frame().lazy().select(cell=change).collect().to_series()

@@ -23,6 +23,7 @@ class FileOptions(TypedDict, total=False):
     separator: str | None
     decimal: str | None
     date_format: str | None
+    time_zone: str | None
     skip_rows: int | None
     encoding: str | None
     sheet: str | int | None

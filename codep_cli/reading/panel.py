@@ -10,8 +10,10 @@ import numpy as np
 from codep_cli.errors import DataError, UsageError, suggest
 from codep_cli.features.panel import NO_ROW, Field, Panel, Table
 from codep_cli.messages import first_few
+from codep_cli.reading.cells import given_marks
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.frames import is_path, open_frame
+from codep_cli.reading.memory import real_array
 from codep_cli.reading.options import FileOptions
 from codep_cli.reading.panel_columns import Appended, comparable_names, require_distinct
 from codep_cli.reading.panel_parts import ASSET_HEADINGS, Keys, PanelPart, named_column, part_of
@@ -43,9 +45,7 @@ def read_parts(
         if all(named_column(table, name) is None for table in tables):
             known = [own for table in tables for own in table.names]
             raise UsageError(f"{flag}: there is no column named {name!r}.{suggest(name, known)}")
-    marks = options.get("na") or []
-    marks = [str(x).strip().lower() for x in ([marks] if np.isscalar(marks) else list(marks))]
-    return [part_of(table, keys, marks) for table in tables]
+    return [part_of(table, keys, given_marks(options.get("na"))) for table in tables]
 
 
 def joined(parts: Sequence[PanelPart], resources: Resources) -> Panel:
@@ -85,17 +85,13 @@ def is_array(source: Any) -> bool:
 def array_panel(source: Any) -> Panel:
     """From [dates ×] assets × features, uncopied. All three are named by their numbers from 0."""
     try:
-        values = np.asanyarray(source)
-        if values.dtype.kind == "c":
-            raise TypeError("complex numbers")
-        if values.dtype.kind not in "fiub" or np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(np.float64), np.nan)
+        values = real_array(source)
     except (TypeError, ValueError) as error:
         raise DataError("The data is not a path, a frame or an array of real numbers.") from error
     if values.ndim not in (2, 3) or not values.size:
         raise DataError(f"The data has the shape {values.shape}; give [dates ×] assets × features.")
     dated = values.ndim == 3
-    values = np.asarray(values if dated else values[None])
+    values = values if dated else values[None]
     n_dates, n_assets, n_features = values.shape
     flaws: dict[int, dict[int, str]] = defaultdict(dict)
     valued = np.zeros(n_features, np.bool_)

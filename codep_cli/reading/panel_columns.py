@@ -13,7 +13,7 @@ from codep_cli.errors import DataError
 from codep_cli.features.panel import Field
 from codep_cli.messages import first_few
 from codep_cli.reading.cells import Kind, commonest
-from codep_cli.reading.dates import day_or_month_advice, parse_dates
+from codep_cli.reading.date_column import sound_dates
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.levels import coded_levels
 
@@ -47,23 +47,15 @@ class Appended:
         """Dates or period numbers, and the error for when the order of day and month matters."""
         if self.kinds[column] == "number":
             return np.concatenate([frame.numbers([column])[0] for frame in self.frames]), None
-        frames, doubt = self.frames, None
-        if any(frame.columns[column].dtype == pl.String for frame in frames):
-            # Day or month first is settled for all files at once: each may hold just one date.
-            text = self.text(column).unique(maintain_order=True)
-            dates = parse_dates(text, self.first.dialect.date_format)
-            if dates.rival is not None:
-                cell = text[dates.first_doubtful()]
-                row = self.text(column).index_of(cell) or 0
-                doubt = (
-                    f"{self.places()(row)}, {self.first.title(column)}: {day_or_month_advice(cell)}"
-                )
-                if dates.order_is_open():
-                    raise DataError(doubt)
-            frames = [
-                replace(x, dialect=replace(x.dialect, date_order=dates.order)) for x in frames
-            ]
-        return np.concatenate([frame.dates(column).moments for frame in frames]), doubt
+        frames, title, place = self.frames, self.first.title(column), self.places()
+        if all(frame.columns[column].dtype != pl.String for frame in frames):
+            return np.concatenate([frame.dates(column)[0].moments for frame in frames]), None
+        # Day or month first is settled for all files at once: each may hold just one date.
+        name, dialect = self.first.names[column], self.first.dialect
+        dates, doubt = sound_dates(
+            self.text(column), name, dialect, lambda x: f"{place(x)}, {title}"
+        )
+        return dates.moments, doubt
 
     def places(self) -> "Places":
         return Places([replace(frame, columns=[]) for frame in self.frames], self.starts)

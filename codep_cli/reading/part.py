@@ -1,12 +1,15 @@
 """The series of one input, and the order of their rows."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
+from codep_cli.reading.date_order import Moments, first_set_back, first_swapped
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import TIME_NAMES, Index
@@ -28,6 +31,12 @@ class Part:
     omissions: tuple[Omission, ...] = ()
     empty_rows: int = 0
 
+    def without_cells(self) -> "Part":
+        """With only what messages and later lines need of its frame."""
+        zoned = bool(self.index.dates and self.index.dates.zoned)
+        dialect = replace(self.frame.dialect, zoned=zoned)
+        return replace(self, frame=replace(self.frame, columns=[], dialect=dialect))
+
 
 def column_titles(frame: Frame, columns: list[int]) -> list[str]:
     return [frame.names[i] or f"column {i + 1}" for i in columns]
@@ -37,6 +46,24 @@ def require_dates(frame: Frame, index: Index, rows: Ints) -> None:
     if index.dates and (undated := np.isnat(index.dates.moments)[rows]).any():
         place = frame.place(int(rows[undated.argmax()]))
         raise DataError(f"{frame.label}, {place}: there are values but no date.")
+
+
+def require_sound_order(frame: Frame, index: Index, moments: Moments, rows: Ints) -> None:
+    """Refuse to sort the dates of these rows where their disorder shows that they are wrong."""
+    if index.dates is None or len(moments) < 3:
+        return
+    if not frame.dialect.date_format and (at := first_swapped(moments)) is not None:
+        raise DataError(
+            f"{frame.label}, {frame.place(int(rows[at]))}: {coarsest(moments[[at]])[0]} seems to "
+            "have its day and month swapped, as have all dates up to the 12th: swapped back, the "
+            "rows are in order. Use the original file; or, if the dates are right, sort the rows."
+        )
+    if not index.dates.zoned and (at := first_set_back(moments)) is not None:
+        raise DataError(
+            f"{frame.label}, {frame.place(int(rows[at]))}: the clock goes back to "
+            f"{coarsest(moments[[at]])[0]}, as at the end of summer time. Give the clock's zone, "
+            "as in --time-zone Europe/Paris."
+        )
 
 
 def without_summaries(part: Part) -> Part:
@@ -66,17 +93,21 @@ def in_order(part: Part) -> Part:
     if labels is None or not len(values):
         return part
     if _runs_back_in_time(part):
-        labels, values = labels[::-1], np.ascontiguousarray(values[:, ::-1])
-        part = replace(part, values=values, index=part.index._replace(labels=labels))
+        part = _turned_round(part, labels)
+        labels, values = labels[::-1], part.values
     filled = ~np.isnan(values[0])
     if not filled.all():
         filled = ~np.isnan(values).all(axis=0)
     dated = part.index.dates is not None
-    if filled.all() and (not dated or (labels[1:] > labels[:-1]).all()) and len(labels) > 1:
-        return part
+    if filled.all() and len(labels) > 1:
+        if not dated or (labels[1:] > labels[:-1]).all():
+            return part
+        if (labels[1:] < labels[:-1]).all():
+            return _turned_round(part, labels)
     rows, omissions = np.flatnonzero(filled), part.omissions
     if dated:
         require_dates(frame, part.index, rows)
+        require_sound_order(frame, part.index, labels[rows], rows)
         rows = rows[np.argsort(labels[rows], kind="stable")]
         repeats = np.flatnonzero(labels[rows[1:]] == labels[rows[:-1]])
         first, second = values[:, rows[repeats]], values[:, rows[repeats + 1]]
@@ -99,6 +130,11 @@ def in_order(part: Part) -> Part:
         omissions=omissions,
         empty_rows=int(np.count_nonzero(~filled)),
     )
+
+
+def _turned_round(part: Part, labels: NDArray[Any]) -> Part:
+    index = part.index._replace(labels=labels[::-1].copy())
+    return replace(part, values=np.ascontiguousarray(part.values[:, ::-1]), index=index)
 
 
 def _runs_back_in_time(part: Part) -> bool:

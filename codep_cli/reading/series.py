@@ -9,8 +9,10 @@ import numpy as np
 
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
+from codep_cli.reading.cells import given_marks
 from codep_cli.reading.float_table import float_part
 from codep_cli.reading.frames import is_path, open_frame
+from codep_cli.reading.gap_codes import gap_codes
 from codep_cli.reading.joining import join, only_one_series, series_names
 from codep_cli.reading.layouts import series_in
 from codep_cli.reading.long_table import SERIES_HEADINGS
@@ -58,7 +60,7 @@ def read_inputs(
         part = _read_part(source, unnamed, options, resources)
         if len(paths) > 1 or options.get("value"):
             part = only_one_series(part, options.get("value"))
-        parts.append(part)
+        parts.append(part.without_cells())
     names = series_names(parts, ["stdin" if path == "-" else path for path in paths])
     if len(parts) > 1:
         resources.require(2 * sum(part.values.nbytes for part in parts), "Joining the inputs")
@@ -93,7 +95,14 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
         raise DataError(f"{frame.label}: no column holds a series of numbers.{hint}")
     if not part.values.shape[1]:
         raise DataError(next(iter(part.flaws.values()), f"{frame.label}: every value is a gap."))
-    return replace(part, frame=replace(frame, columns=[]))
+    if frame.lines is None or "none" in given_marks(options.get("na")):
+        return part
+    codes = {
+        series: f"{frame.label}: {part.names[series] or f's{series}'!r} holds {code}, far from its "
+        f"other values. Give --na {code} if that marks a gap, or else --na none."
+        for series, code in gap_codes(part.values).items()
+    }
+    return replace(part, flaws=codes | part.flaws)
 
 
 def _omissions(parts: Sequence[Part]) -> tuple[Omission, ...]:

@@ -29,8 +29,8 @@ class Content(NamedTuple):
     def for_polars(self) -> Any:
         return self.path or self.data
 
-    def occurrences(self, character: str, offset: int) -> int:
-        codes, block = np.frombuffer(self.data, np.uint8), 1 << 18
+    def occurrences(self, character: str, offset: int, end: int | None = None) -> int:
+        codes, block = np.frombuffer(self.data, np.uint8)[:end], 1 << 18
         starts = range(offset, len(codes), block)
         return sum(int(np.count_nonzero(codes[at : at + block] == ord(character))) for at in starts)
 
@@ -68,6 +68,20 @@ def as_utf8(content: Content, label: str, encoding: str | None) -> Content:
             decode(content.data[:], label, encoding or "utf-16").encode(errors="replace")
         )
     return content
+
+
+def single_spaced(content: Content, start: int) -> Content:
+    """With one space between the words of each line from `start` on, and none around them."""
+    tidy, data = io.BytesIO(), content.data
+    tidy.write(data[:start])
+    while start < len(data):
+        end = data.find(b"\n", start + (1 << 18)) + 1 or len(data)
+        codes = np.frombuffer(data[start:end].replace(b"\t", b" "), np.uint8)
+        codes = codes[(codes != ord(" ")) | np.r_[codes[1:] > ord(" "), False]]
+        leading = (codes == ord(" ")) & np.r_[True, codes[:-1] == ord("\n")]
+        tidy.write((codes[~leading] if leading.any() else codes).data)
+        start = end
+    return Content(tidy.getvalue())
 
 
 def decode(data: bytes, label: str, encoding: str = "utf-8") -> str:

@@ -48,14 +48,18 @@ def summary_rows(label_of: Callable[[int], str], values: Floats, *, by_word: boo
             return True
         if len(suspects) == 1 and label_of(row).casefold() in ("min", "max"):
             return False  # some row has the largest value, and it may be called MAX
-        fits = np.isclose(values[row], _statistics(of, label_of(row)), _ROUNDED, 0).any(axis=0)
-        return bool(2 * fits.sum() > np.count_nonzero(~np.isnan(values[row])))
+        return _sums_up(values[row], of, label_of(row))
 
     found = [0] if start and is_summary(0, values[1:end]) else []
     data = list(range(len(found), end))
     for row in range(end, height):
         (found if is_summary(row, values[data]) else data).append(row)
     return found
+
+
+def is_total(values: Floats) -> bool:
+    """Whether the last of these rows × columns, which alone has no label, is their sum."""
+    return len(values) > 2 and _sums_up(values[-1], values[:-1], "")
 
 
 def ends_in_bare_total(values: Floats) -> bool:
@@ -68,6 +72,11 @@ def ends_in_bare_total(values: Floats) -> bool:
             and np.isclose(column[-1], np.nansum(column[:-1]), 1e-6, 0)
             for column in values.T
         )
+
+
+def _sums_up(row: Floats, others: Floats, label: str) -> bool:
+    fits = np.isclose(row, _statistics(others, label), _ROUNDED, 0).any(axis=0)
+    return bool(2 * fits.sum() > np.count_nonzero(~np.isnan(row)))
 
 
 def _statistics(values: Floats, label: str) -> Floats:

@@ -129,7 +129,7 @@ class Decoder:
     def _times(self, cells: pl.Series, place: Place) -> Floats:
         timeline, dialect = self._timeline, self.expected.dialect
         if cells.dtype in (pl.Date, pl.Datetime):
-            dates = typed_dates(cells)
+            dates = typed_dates(cells, dialect)
             if timeline.dated is None:
                 timeline.dated, timeline.zoned = True, dates.zoned
             return as_times(dates.moments) if timeline.dated else np.full(len(cells), np.nan)
@@ -148,14 +148,14 @@ class Decoder:
         if (small := np.isnan(times) & (counts < _LEAST_UNIX_TIME)).any():
             whole = not (counts[small] % 1).any()
             numbers = pl.Series(counts[small]).cast(pl.Int64 if whole else pl.Float64, strict=False)
-            if years_or_days := counted_dates(numbers, "date"):
+            if years_or_days := counted_dates(numbers, "date", dialect):
                 times[small] = as_times(years_or_days.moments)
         return np.where(np.abs(times) < _LAST_TIME, times, np.nan)
 
     def _spelled(self, text: pl.Series, place: Place) -> Floats:
         """01/02/2024 in no known order is an error, unless the feed has shown another spelling."""
         dialect = self.expected.dialect
-        dates = parse_dates(text, dialect.date_format, dialect.date_order)
+        dates = parse_dates(text, dialect)
         times = as_times(dates.moments)
         if dates.rival is not None:
             doubtful = (dates.moments != dates.rival) & ~np.isnan(times)

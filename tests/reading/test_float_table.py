@@ -24,6 +24,7 @@ SHORT = {
 }
 GENERAL = {
     "counter": pl.DataFrame({"t": [0.5, 1, 1.5, 2], **VALUES}),
+    "clock": pl.DataFrame({"Time (s)": [0.5, 1, 1.5, 2], **VALUES}),
     "years": pl.DataFrame({"year": [2001.0, 2002, 2003, 2004], **VALUES}),
     "digits": pl.DataFrame({**VALUES, "d": [20240101.0, 20240102, 20240103, 20240104]}),
     "labels": pd.DataFrame(VALUES, list("wxyz")),

@@ -174,7 +174,7 @@ TOLD_FORMS = {
     "footer": (table() + "Source: the exchange, 2024\n", ["8"]),
     "padded footer": (table() + ",,,\nSource: the exchange,,,\n", ["9"]),
     "totals": (table() + "Total,1.5,2.5,3.5\n", ["8"]),
-    "totals without a label": (table() + ",1.5,2.5,3.5\n", ["8"]),
+    "totals without a label": (table() + ",1012340.58,286.3,4078\n", ["line 8"]),
     "second table": (table() + "\nYearly\nDate,gold,oil,wheat\n2024,1,2,3\n", ["9", "10", "11"]),
     "second table of dates": (table() + "\nDate,tin\n2024-01-02,1\n", ["9", "10"]),
     "repeated row": (table() + table().splitlines()[2], ["2023-12-29"]),

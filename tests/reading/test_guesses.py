@@ -32,6 +32,9 @@ def left_out(table):
         ("x,y\n1.5,1\nERR,\n2.5,2\n3.5,4\n", "line 3, column 'x': 'ERR'"),
         ("x,y\n1,2\n2,3\n4,1\n\nERR,ERR\n1,2\n2,7\n", "line 6, column 'x': 'ERR'"),
         (DAYS + "O2024-01-04,5,2\n", "line 5, column 'date'"),
+        (DAYS + ",5,2\n", "line 5: there are values but no date"),
+        (DAYS + "\ndate,y,x\n" + LATER, "line 6: the header comes again.*another order"),
+        ("d,k,x\n2024-01,AB,1\n2024-01,C,2\n2024-02,ab,3\n", "'AB' and 'ab' may be one series"),
         (DAYS + ",5,2\n,6,7\n", "line 5: there are values but no date"),
         (DAYS.replace("2024-01-02", "########") + LATER, "line 3, column 'date'"),
         (DAYS.replace("2024-01-01", "########") + LATER, "line 2, column 'date'"),
@@ -69,6 +72,8 @@ def test_plain_units_and_titles_need_no_flag(read, top):
         DAYS + "\ndate,x,y\n" + LATER,
         "\ufeff" + DAYS + "\ufeffdate,x,y\n" + LATER,
         "Export\n" + DAYS + "Export\ndate,x,y\n" + LATER,
+        DAYS + "\nDate,X,Y\n" + LATER,
+        DAYS + "\nLogger restarted, battery low, ok\n" + LATER,
         DAYS + "\nSensor replaced, recalibrated\n" + LATER,
     ],
 )
@@ -95,6 +100,24 @@ def test_a_table_ends_where_another_starts(read, below):
 def test_summaries_are_left_out(read, content, lost):
     found = read(content)
     assert (found.values.tolist(), left_out(found)) == ([[1, 2, 4], [2, 3, 1]], lost)
+
+
+@pytest.mark.parametrize(
+    "top", ['Plot 1\n"#",when,x,y\n', "#n,when,x,y\n#no,utc,m/s,m/s\n", "Plot 1\n# n,when,x,y\n"]
+)
+def test_a_header_may_look_like_a_comment(read, top):
+    rows = "1,2024-01-01,1,2\n2,2024-01-02,2,3\n3,2024-01-03,4,1\n"
+    assert read(top + rows).names[-2:] == ("x", "y")
+
+
+@pytest.mark.parametrize("footer", ["", "The end\n"])
+def test_many_rows_in_aligned_columns(read, footer):
+    values = np.random.default_rng(0).normal(size=(20_000, 2)).round(6)
+    lines = [f"{x:12} \t{y:<12}\r\n" for x, y in values.tolist()]
+    np.testing.assert_array_equal(read("x y\n" + "".join(lines) + footer).values.T, values)
+    lines[9000] = " 1.5  \n"
+    with pytest.raises(DataError, match="line 9002: 1 cell"):
+        read("x y\n" + "".join(lines))
 
 
 def test_a_name_is_no_summary_and_a_total_needs_no_name(read):

@@ -24,8 +24,14 @@ def test_times_meet_in_utc(read, caplog):
     london = "t,x\n2024-01-02T14:30:00Z,1\n2024-01-02T15:30:00Z,2\n"
     assert read(london, "t,y\n2024-01-02 10:30-05:00,5\n").values.tolist() == [[2], [5]]
     assert not caplog.messages
-    assert read(london, "t,y\n2024-01-02 14:30,5\n").values.tolist() == [[1], [5]]
-    assert "taken as UTC" in caplog.text
+    local = "t,y\n2024-01-02 10:30,5\n"
+    with pytest.raises(DataError, match=r"a\.csv have a zone and those in b\.csv.*--time-zone"):
+        read(london, local)
+    assert read(london, local, time_zone="America/New_York").values.tolist() == [[2], [5]]
+
+
+def test_steps_meet_whatever_their_last_digit(read):
+    assert read("t,x\n0.2,1\n0.3,2\n", "t,y\n0.2,3\n0.30000000000000004,4\n").n_rows == 2
 
 
 def test_clashing_headings_give_way_to_file_names(read, save, tmp_path):

@@ -33,6 +33,7 @@ MANY = "a,b\n" + "1.5,2.5\n" * 3000
         (START + "2024-01-04,1\n2024-01-05,1,2\n", "line 4: 2 cells where the table has 3"),
         (START + "2024-01-04,1", "line 4: 2 cells where the table has 3"),
         (START + "2024-01-04,1,234.5,2\n", "line 4: 4 cells where the table has 3"),
+        (START + '2024-01-04,"1,234.5",2\n2024-01-05,1\n', "line 5: 2 cells where"),
         (MANY + "1.5\n1,2\n", "line 3002: 1 cell where the table has 2"),
         (START + '2024-01-04,"1,2\n2024-01-05,1,2\n', "line 4: a quote opens and never closes"),
         (MANY + '"1.5","2.5', "line 3002: a quote opens and never closes"),

@@ -132,9 +132,10 @@ def test_the_last_row_can_settle_day_or_month(read):
         for day in range(1, 13)
     ]
     assert labels(read("\n".join(["d,a", *rows, "31/12/2019,1"])))[1] == "2000-01-02"
+    rows = [row[3:6] + row[:3] + row[6:] for row in rows]
     assert labels(read("\n".join(["d,a", *rows, "12/31/2019,1"])))[1] == "2000-01-02"
-    rows[1] = "02/01/2000,9"
-    assert read("\n".join(["d,a", *rows, "12/31/2019,1"])).values[0].argmax() == 12
+    rows = ["02/01/2000,9", *rows[:2]]
+    assert read("\n".join(["d,a", *rows, "12/31/2019,1"])).values[0].argmax() == 2
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,7 @@ def test_a_frame_keeps_text_exact_and_knows_its_lines(save, resources):
     assert frame.names == ["name", "lat", "since"]
     assert (frame.text(0).to_list(), frame.place(1)) == (["0700", "NA"], "line 5")
     np.testing.assert_array_equal(frame.numbers([frame.find("LAT", "--x")]), [[1.5, NAN]])
-    assert frame.dates(2).moments.astype(str).tolist() == ["2024-01-13", "2024-01-14"]
+    assert frame.dates(2)[0].moments.astype(str).tolist() == ["2024-01-13", "2024-01-14"]
 
 
 @pytest.mark.parametrize("separator", ",;\t")

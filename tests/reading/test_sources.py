@@ -50,6 +50,10 @@ FRAMES = {
     "pandas, dates in a column": PANDAS.reset_index(names="day"),
     "pandas, date objects": PANDAS.set_axis(DAYS),
     "pandas, nullable": PANDAS.convert_dtypes(),
+    "pandas, objects": PANDAS.astype(object),
+    "pandas, periods": PANDAS.to_period("D"),
+    "pandas, an offset": PANDAS.tz_localize("+05:30"),
+    "pandas, Arrow dates": PANDAS.reset_index(names="day").astype({"day": "date32[pyarrow]"}),
     "pandas, two levels": PANDAS.stack().to_frame("v"),
 }
 
@@ -71,6 +75,31 @@ def test_the_index_that_pandas_writes_last_is_no_series(read):
         for source in (labelled, parquet(labelled)):
             found = read(source)
             assert (found.names, found.index.tolist()) == (("a",), labelled.index.tolist())
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PANDAS.set_axis(pd.period_range("2023Q4", periods=3, freq="Q")),
+        PANDAS.set_axis(pd.RangeIndex(2001, 2004, name="year")),
+        PANDAS.set_axis(pd.MultiIndex.from_tuples([("Close", "A"), ("Close", "B")]), axis=1),
+    ],
+    ids=["quarters", "a range", "levels"],
+)
+def test_a_pandas_frame_and_its_parquet_file_agree(read, frame):
+    direct, stored = read(frame), read(parquet(frame))
+    assert (stored.names, stored.index.tolist()) == (direct.names, direct.index.tolist())
+
+
+def test_other_containers_keep_their_names_and_labels(read):
+    assert_is_the_table(read({"*": PANDAS["*"], "NA": PANDAS["NA"][::-1]}))
+    assert_is_the_table(read(POLARS.to_arrow()))
+    assert read(POLARS.drop("date").to_numpy(structured=True)).names == ("*", "NA")
+
+
+def test_floats_held_as_objects_have_no_thousands(read):
+    frame = pd.DataFrame({"a": [1.234, 2.345, None], "b": ["1,5", "2,5", "3"]}, dtype=object)
+    np.testing.assert_array_equal(read(frame).values, [[1.234, 2.345, np.nan], [1.5, 2.5, 3]])
 
 
 def test_series_and_arrays(read):

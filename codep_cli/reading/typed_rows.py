@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import filterfalse
+from typing import NamedTuple
 
 import polars as pl
 
 from codep_cli.reading.cells import PLAIN_NUMBER
-from codep_cli.reading.dates import has_full_years, iso_reader
+from codep_cli.reading.dates import fixed_reader, has_full_years
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.sources import Content
 
@@ -42,14 +43,16 @@ def column_types(
     floats, marks = [], Counter[str]()
     plain = re.compile(" *" + PLAIN_NUMBER.pattern.replace(r"\.", re.escape(decimal)))
     for position, cells in enumerate(zip(*sample, strict=True) if decimal else ()):
-        others = [cell for cell in cells if not plain.fullmatch(cell)]
         if keeps_text(position, names[position]) or any(map(_CODE.fullmatch, cells)):
             continue
-        if all(cell.strip().lower() in dialect.gaps for cell in others):
+        others = list(filterfalse(plain.fullmatch, cells))
+        if not others:
+            floats.append(position)
+        elif all(cell.strip().lower() in dialect.gaps for cell in others):
             floats.append(position)
             marks.update(cell for cell in others if cell and cell.lower() != "nan")
         elif height > _TALL and not dialect.date_format:
-            reader = iso_reader(cells[0], pl.col(str(position)))
+            reader = fixed_reader(cells[0], pl.col(str(position)))
             dates |= {} if reader is None else {position: reader.alias(str(position))}
     return Typing(
         len(names),
@@ -61,47 +64,65 @@ def column_types(
     )
 
 
-def typed_table(
-    content: Content, skipped: int, offset: int, separator: str, typing: Typing
-) -> pl.DataFrame | None:
-    """The lines after the `skipped` ones, which end at `offset`; None if they belie the typing."""
-    if not typing.floats:
-        return None
-    numeric = list(map(str, typing.floats))
-    schema = _text_schema(typing.width) | dict.fromkeys(numeric, pl.Float64())
-    scan = _scan(
-        content.for_polars(),
-        separator,
-        schema=schema,
-        skip_lines=skipped,
-        decimal_comma=typing.decimal == ",",
-        null_values=dict.fromkeys(numeric, typing.gap_mark) if typing.gap_mark else None,
-    )
+class Rows(NamedTuple):
+    """A stretch of lines."""
+
+    content: Content
+    separator: str
+    skipped: int = 0  # lines before it
+    start: int = 0  # in bytes
+    end: int | None = None  # and in bytes, if lines follow it
+
+    def occurrences(self, character: str) -> int:
+        return self.content.occurrences(character, self.start, self.end)
+
+
+def read_rows(rows: Rows, typing: Typing, require_room: Callable[[int], None]) -> pl.DataFrame:
+    """As typed as the rows allow. `require_room` is told how many columns are held as text."""
+    for attempt in [typing, typing._replace(dates={})][: 1 + bool(typing.dates)]:
+        require_room(len(typing.texts()))
+        try:
+            if (table := _typed(rows, attempt)) is not None:
+                return table
+        except pl.exceptions.ComputeError:
+            break  # it is not the dates that are amiss
+    require_room(typing.width)
+    return _scan(rows, typing._replace(floats=[], gap_mark=None)).collect()
+
+
+def _typed(rows: Rows, typing: Typing) -> pl.DataFrame | None:
+    scan = _scan(rows, typing)
     try:
         table = (scan.with_columns(typing.dates.values()) if typing.dates else scan).collect()
-    except pl.exceptions.PolarsError as error:
+    except pl.exceptions.InvalidOperationError:
+        return None
+    except pl.exceptions.ComputeError as error:
         # The first gap may come late. Its mark is worth one more quick read.
         cell = re.match("could not parse `(.+?)`", str(error))
         if typing.gap_mark or not cell or cell[1].lower() not in typing.gaps:
-            return None
-        return typed_table(content, skipped, offset, separator, typing._replace(gap_mark=cell[1]))
+            raise
+        return _typed(rows, typing._replace(gap_mark=cell[1]))
     if not all(has_full_years(table.to_series(position)) for position in typing.dates):
         return None
-    if typing.decimal == ",":
+    if typing.decimal == "," and typing.floats and (points := rows.occurrences(".")):
         # Polars would read the point of 1.234 as a decimal mark too.
         texts = map(table.to_series, typing.texts())
         in_text = sum(text.str.count_matches(".", literal=True).sum() for text in texts)
-        return table if content.occurrences(".", offset) == in_text else None
+        return table if points == in_text else None
     return table
 
 
-def text_table(data: bytes, separator: str, width: int) -> pl.DataFrame:
-    return _scan(data, separator, schema=_text_schema(width)).collect()
-
-
-def _text_schema(width: int) -> dict[str, pl.DataType]:
-    return dict.fromkeys(map(str, range(width)), pl.String())
-
-
-def _scan(source: Any, separator: str, **arguments: Any) -> pl.LazyFrame:
-    return pl.scan_csv(source, has_header=False, separator=separator, glob=False, **arguments)
+def _scan(rows: Rows, typing: Typing) -> pl.LazyFrame:
+    numeric = list(map(str, typing.floats))
+    schema = dict.fromkeys(map(str, range(typing.width)), pl.String())
+    return pl.scan_csv(
+        rows.content.for_polars(),
+        has_header=False,
+        separator=rows.separator,
+        glob=False,
+        schema=schema | dict.fromkeys(numeric, pl.Float64()),
+        skip_lines=rows.skipped,
+        n_rows=None if rows.end is None else rows.occurrences("\n"),
+        decimal_comma=typing.decimal == "," and bool(numeric),
+        null_values=dict.fromkeys(numeric, typing.gap_mark) if typing.gap_mark else None,
+    )

@@ -1,0 +1,100 @@
+"""The quick read of a file in which each line, down to any footer, is one whole row."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import polars as pl
+
+from codep_cli.errors import DataError
+from codep_cli.reading.cells import kind_of
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.header import Header
+from codep_cli.reading.lines import BELOW, table_body
+from codep_cli.reading.typed_rows import Rows
+
+_TAIL_BYTES = 1 << 16
+
+
+def clean_table(
+    rows: Rows, header: Header, dialect: Dialect, read: Callable[[Rows], pl.DataFrame]
+) -> tuple[pl.DataFrame, list[int]] | None:
+    """The table and the numbers of its footer's lines; None if the file needs tidying."""
+    data = rows.content.data
+    has_quotes = data.find(b'"', rows.start) >= 0
+    last_line = data[data.rfind(b"\n", 0, len(data) - 2) + 1 :]
+    if has_quotes and (rows.separator == " " or last_line.count(b'"') % 2):
+        return None  # Polars would read "12 as 1
+    rows, footer = _without_footer(rows, header, dialect)
+    try:
+        table = read(rows)
+    except pl.exceptions.PolarsError:
+        return None
+    tail = data[-_TAIL_BYTES:]
+    if (
+        not footer
+        and header.width > 1
+        and (blank := tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1) > 0
+    ):
+        table = table.head(-blank)
+    if table.is_empty() or _has_other_lines(table, header):
+        return None
+    in_cells = 0
+    if has_quotes and (texts := table.select(pl.col(pl.String)).get_columns()):
+        text = pl.first().str
+        looks = (
+            text.contains('["\n]').any(),
+            text.count_matches(rows.separator, literal=True).sum().alias("n"),
+        )
+        is_unsound, in_cells = pl.concat(texts).to_frame().lazy().select(looks).collect().row(0)
+        if is_unsound:  # Polars reads on past the end of a line within quotes
+            return None
+    may_be_padded = table.to_series(header.width - 1).has_nulls()  # as Polars does to a short row
+    if may_be_padded and rows.occurrences(rows.separator) - in_cells != table.height * (
+        header.width - 1
+    ):
+        return None
+    return table, [rows.skipped + table.height + line for line in footer]
+
+
+def _has_other_lines(table: pl.DataFrame, header: Header) -> bool:
+    """A heading or a footer may have as many cells as a row, but it has no date or number."""
+    kind = next((kind for kind in ("date", "number") if kind in header.kinds), None)
+    if kind is None:
+        return True
+    cells, first = table.to_series(header.kinds.index(kind)), table.to_series(0)
+    if kind == "date" and cells[-1] is None:
+        return True
+    looks = []
+    if cells.dtype == pl.String:
+        if kind_of(cells[-1] or "", frozenset()) != kind:
+            return True
+        looks.append(~pl.col(cells.name).str.contains("[0-9]"))
+    if first.dtype == pl.String:
+        looks.append(pl.col(first.name).str.contains("^\\s*(#|//)"))
+    return bool(looks) and table.lazy().select(pl.any_horizontal(looks).any()).collect().item()
+
+
+def _without_footer(rows: Rows, header: Header, dialect: Dialect) -> tuple[Rows, list[int]]:
+    """A large file up to a footer, whose lines are counted from the last row.
+
+    Only the file's end is tidied to find it.
+    """
+    data, offset, separator = rows.content.data, rows.start, rows.separator.encode()
+    row = data[offset : data.find(b"\n", offset) + 1]
+    start = data.rfind(b"\n", offset, max(offset, len(data) - _TAIL_BYTES - 3 * len(row))) + 1
+    if not start or header.width == 1:
+        return rows, []
+    tail = data[start:]
+    lines = tail.split(b"\n")
+    last = next((line for line in reversed(lines) if line.strip()), b"")
+    if last.count(separator) == row.count(separator) and (
+        last.lstrip(b'"')[:1].isdigit() or header.kinds[0] == "text"
+    ):
+        return rows, []
+    with suppress(DataError, pl.exceptions.PolarsError):  # the full read tells the place
+        body = table_body(row + tail, 0, header, dialect, "")
+        height = len(body.lines)
+        if [lost.reason for lost in body.omissions] == [BELOW] and 1 < height == body.lines[-1]:
+            end = start + sum(map(len, lines[: height - 1])) + height - 1
+            return rows._replace(end=end), [int(line) - height for line in body.omissions[0].names]
+    return rows, []

@@ -1,0 +1,42 @@
+"""One column of any type: its text, a sample of it, and what most of its cells are."""
+
+from typing import Any
+
+import polars as pl
+
+from codep_cli.reading.cells import Kind, commonest, kind_of
+
+_CELLS_TO_JUDGE = 25
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """The cells without their padding. Only an empty one is null: `NA` is a name here."""
+    if cells.dtype.is_float() and (cells.fill_nan(None) % 1 == 0).all():
+        cells = cells.cast(pl.Int64, strict=False)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        cells = pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def sample_of(cells: pl.Series) -> list[Any]:
+    """Cells that are not null, spread over the column."""
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    step = max(1, len(filled) // _CELLS_TO_JUDGE)
+    return [filled[row] for row in range(0, len(filled), step)]
+
+
+def column_kind(cells: pl.Series, dtype: type[pl.DataType], gaps: frozenset[str]) -> Kind:
+    """`gap` if it has nothing else."""
+    if (nulls := cells.null_count()) and nulls == len(cells):
+        return "gap"
+    if dtype is pl.Float64 or dtype.is_numeric():
+        return "number"
+    if dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return "date" if dtype in (pl.Date, pl.Datetime) else "time" if dtype is pl.Time else "text"
+    # Each spelling counts once, so that numbers outweigh an unknown mark for their gaps.
+    found = commonest(kind_of(cell, gaps) for cell in set(sample_of(cells)))
+    if found == "gap":
+        text = cells.cast(pl.String)
+        filled = text.filter(~text.str.strip_chars().str.to_lowercase().is_in(sorted(gaps)))
+        return commonest(kind_of(cell, gaps) for cell in sample_of(filled))
+    return found

@@ -1,0 +1,113 @@
+"""Whether a column holds dates, and those dates or the reason not to trust them."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from codep_cli.errors import DataError
+from codep_cli.reading.cells import Kind, heads_dates
+from codep_cli.reading.column_cells import as_text, sample_of
+from codep_cli.reading.date_fields import Flaw
+from codep_cli.reading.dates import (
+    Dates,
+    coarsest,
+    counted_dates,
+    day_or_month_advice,
+    parse_dates,
+    typed_dates,
+)
+from codep_cli.reading.dialect import Dialect
+
+
+def holds_dates(cells: pl.Series, name: str, kind: Kind, dialect: Dialect) -> bool:
+    """Whether numbers such as 20240131, or text that `--date-format` reads, are dates."""
+    sample, named = _sample_text(cells), heads_dates(name)
+    if not dialect.date_format and not any(
+        cell[:4].isdecimal() and len(cell) > 3 and (named or cell.isdecimal()) for cell in sample
+    ):
+        return False
+    if _counted(cells, name, dialect):
+        return True
+    moments = parse_dates(sample, dialect).moments
+    likely = (moments > np.datetime64("1600")) & (moments < np.datetime64("2300"))
+    if named or kind == "text":
+        return bool(likely.mean() > 0.5)
+    return bool(likely.all()) and sample.n_unique() > 2
+
+
+def dates_or_gaps(cells: pl.Series, name: str, dialect: Dialect) -> Dates:
+    """With NaT for every cell that is no date."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return typed_dates(cells, dialect)
+    return _counted(cells, name, dialect) or parse_dates(
+        cells if cells.dtype == pl.String else as_text(cells), dialect
+    )
+
+
+def sound_dates(
+    cells: pl.Series, name: str, dialect: Dialect, about: Callable[[int], str]
+) -> tuple[Dates, str | None]:
+    """With NaT for gaps; and the error to raise if the order of day and month comes to matter.
+
+    `about` gives the place of a row.
+    """
+    dates, doubt = dates_or_gaps(cells, name, dialect), None
+    moments, rival = dates.moments, dates.rival
+    if flaw := dates.flaw or _unread(cells, dates, dialect) or _yearless(cells, dates, dialect):
+        raise DataError(f"{about(flaw.row)}: {as_text(cells)[flaw.row][:60]!r} {flaw.cause}")
+    if rival is not None:
+        row = int(np.argmax((moments != rival) & ~np.isnat(moments)))
+        doubt = f"{about(row)}: {day_or_month_advice(as_text(cells)[row])}"
+        if not np.array_equal(moments.argsort(stable=True), rival.argsort(stable=True)):
+            raise DataError(doubt)
+    return dates if np.isnat(moments).any() else dates._replace(moments=coarsest(moments)), doubt
+
+
+def _unread(cells: pl.Series, dates: Dates, dialect: Dialect) -> Flaw | None:
+    failed = np.flatnonzero(np.isnat(dates.moments))
+    if not len(failed):
+        return None
+    marks = as_text(cells.gather(failed)).str.to_lowercase().fill_null("")
+    bad, form = failed[~marks.is_in(sorted(dialect.gaps)).to_numpy()], dialect.date_format
+    like = f"in the form {form}." if form else "like the others. Mend it, or give --date-format."
+    return Flaw(int(bad[0]), f"is not a date {like}") if len(bad) else None
+
+
+def _yearless(cells: pl.Series, dates: Dates, dialect: Dialect) -> Flaw | None:
+    """Jan-30 is January 2030, unless it is followed by Jan-31 and Feb-01."""
+    cell = cells[0] if cells.dtype == pl.String else None
+    spelled = re.fullmatch(r"\s*[^\W\d]+\.?([-/ ])\d\d\s*", cell or "")
+    if not spelled or dialect.date_format:
+        return None
+    steps = np.diff(dates.moments[~np.isnat(dates.moments)].astype("M8[M]").view(np.int64))
+    steps = steps[steps != 0]
+    one_way = (steps > 0).all() or (steps < 0).all()
+    if one_way or not 0 < 2 * np.count_nonzero(steps % 12) <= len(steps):
+        return None
+    return Flaw(
+        0,
+        "may be a day with no year. Give --index none to keep the file's order, or "
+        f"--date-format '%b{spelled[1]}%y' if it is a month.",
+    )
+
+
+def _counted(cells: pl.Series, name: str, dialect: Dialect) -> Dates | None:
+    """Digits that spell a date, as 2024010215 does, are not a count."""
+    if dialect.date_format or not heads_dates(name):
+        return None
+    sample = _sample_text(cells)
+    if not all(re.fullmatch("[0-9.]+", cell) for cell in sample):
+        return None
+    if not np.isnat(parse_dates(sample, dialect).moments).any():
+        return None
+    cells = cells if cells.dtype.is_numeric() else as_text(cells)
+    counts = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    whole = cells.cast(pl.Int64, strict=False)
+    return counted_dates(whole if counts.eq_missing(whole).all() else counts, name, dialect)
+
+
+def _sample_text(cells: pl.Series) -> pl.Series:
+    texts = [str(cell).strip().removesuffix(".0") for cell in sample_of(cells)]
+    return pl.Series(texts, dtype=pl.String)
