@@ -20,9 +20,7 @@ def clean_table(
 ) -> tuple[pl.DataFrame, list[int]] | None:
     """The table and the numbers of its footer's lines; None if the file needs tidying."""
     data = rows.content.data
-    has_quotes = data.find(b'"', rows.start) >= 0
-    last_line = data[data.rfind(b"\n", 0, len(data) - 2) + 1 :]
-    if has_quotes and (rows.separator == " " or last_line.count(b'"') % 2):
+    if data[data.rfind(b"\n", 0, len(data) - 2) + 1 :].count(b'"') % 2:
         return None  # Polars would read "12 as 1
     rows, footer = _without_footer(rows, header, dialect)
     try:
@@ -39,7 +37,8 @@ def clean_table(
     if table.is_empty() or _has_other_lines(table, header):
         return None
     in_cells = 0
-    if has_quotes and (texts := table.select(pl.col(pl.String)).get_columns()):
+    texts = [table.to_series(i) for i, dtype in enumerate(table.dtypes) if type(dtype) is pl.String]
+    if texts and data.find(b'"', rows.start) >= 0:
         text = pl.first().str
         looks = (
             text.contains('["\n]').any(),
@@ -64,14 +63,18 @@ def _has_other_lines(table: pl.DataFrame, header: Header) -> bool:
     cells, first = table.to_series(header.kinds.index(kind)), table.to_series(0)
     if kind == "date" and cells[-1] is None:
         return True
-    looks = []
-    if cells.dtype == pl.String:
-        if kind_of(cells[-1] or "", frozenset()) != kind:
-            return True
-        looks.append(~pl.col(cells.name).str.contains("[0-9]"))
-    if first.dtype == pl.String:
-        looks.append(pl.col(first.name).str.contains("^\\s*(#|//)"))
-    return bool(looks) and table.lazy().select(pl.any_horizontal(looks).any()).collect().item()
+    if cells.dtype == pl.String and (
+        kind_of(cells[-1] or "", frozenset()) != kind
+        or not (_starts_with_digits(cells) or cells.str.contains("[0-9]").all())
+    ):
+        return True
+    if first.dtype != pl.String or _starts_with_digits(first):
+        return False
+    return bool(first.str.contains(r"^\s*(#|//)").any())
+
+
+def _starts_with_digits(cells: pl.Series) -> bool:
+    return "0" <= str(cells.min())[:1] <= str(cells.max())[:1] <= "9"
 
 
 def _without_footer(rows: Rows, header: Header, dialect: Dialect) -> tuple[Rows, list[int]]:

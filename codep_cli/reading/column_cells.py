@@ -6,7 +6,7 @@ import polars as pl
 
 from codep_cli.reading.cells import Kind, commonest, kind_of
 
-_CELLS_TO_JUDGE = 25
+_CELLS_TO_JUDGE, _CELLS_TO_GLANCE_AT = 25, 5
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -18,10 +18,10 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().replace("", None)
 
 
-def sample_of(cells: pl.Series) -> list[Any]:
+def sample_of(cells: pl.Series, size: int = _CELLS_TO_JUDGE) -> list[Any]:
     """Cells that are not null, spread over the column."""
     filled = cells.drop_nulls() if cells.has_nulls() else cells
-    step = max(1, len(filled) // _CELLS_TO_JUDGE)
+    step = max(1, len(filled) // size)
     return [filled[row] for row in range(0, len(filled), step)]
 
 
@@ -33,6 +33,9 @@ def column_kind(cells: pl.Series, dtype: type[pl.DataType], gaps: frozenset[str]
         return "number"
     if dtype not in (pl.String, pl.Categorical, pl.Enum):
         return "date" if dtype in (pl.Date, pl.Datetime) else "time" if dtype is pl.Time else "text"
+    glance = set(sample_of(cells, _CELLS_TO_GLANCE_AT))
+    if len(glance) >= _CELLS_TO_GLANCE_AT and all(kind_of(x, gaps) == "number" for x in glance):
+        return "number"
     # Each spelling counts once, so that numbers outweigh an unknown mark for their gaps.
     found = commonest(kind_of(cell, gaps) for cell in set(sample_of(cells)))
     if found == "gap":

@@ -126,7 +126,8 @@ def fixed_reader(example: str, cells: pl.Expr, order: str | None = None) -> pl.E
 
 
 def has_full_years(column: pl.Series) -> bool:
-    return len(column) > 0 and bool((column.gather([column.arg_min() or 0]).dt.year() >= 100).any())
+    least, unit = column.to_physical().min(), "D" if column.dtype == pl.Date else "us"
+    return isinstance(least, int) and bool(np.array(least, f"M8[{unit}]") >= np.datetime64("0100"))
 
 
 def _settled(spelled: Spelled, dialect: Dialect) -> Dates:

@@ -1,7 +1,6 @@
 """The cells of one input, with each column to be had as text, numbers or dates."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from codep_cli.reading.date_column import dates_or_gaps, holds_dates, sound_date
 from codep_cli.reading.dates import Dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.distinct import distinct_names
+from codep_cli.reading.names import first_twins, position_of
 from codep_cli.reading.numbers import parse_numbers
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
@@ -67,24 +67,21 @@ class Frame:
         return f"{self.label}, {self.place(row)}, {self.title(column)}"
 
     def find(self, name: str, flag: str) -> int:
-        """The column of this name, in any letter case if that leaves no doubt."""
-        for spell in (str, str.casefold):
-            found = [i for i, own in enumerate(self.names) if spell(own) == spell(str(name))]
-            if len(found) == 1:
-                return found[0]
+        if (column := position_of(str(name), self.names)) is not None:
+            return column
+        if str(name).casefold() in map(str.casefold, self.names):
+            raise UsageError(f"{flag}: {self.label} has several columns named {name!r}.")
         raise UsageError(
-            f"{flag}: {self.label} has {'several columns' if found else 'no column'} "
-            f"named {name!r}.{'' if found else suggest(str(name), self.names)}"
+            f"{flag}: {self.label} has no column named {name!r}.{suggest(str(name), self.names)}"
         )
 
     def require_distinct_names(self) -> None:
-        for name, count in Counter(self.names).items():
-            if name and count > 1:
-                first, second = [i + 1 for i, own in enumerate(self.names) if own == name][:2]
-                raise DataError(
-                    f"{self.label}: columns {first} and {second} are both named {name!r}. "
-                    "Rename or remove one."
-                )
+        if twins := first_twins(self.names):
+            first, second = twins
+            raise DataError(
+                f"{self.label}: columns {first + 1} and {second + 1} are both named "
+                f"{self.names[first]!r}. Rename or remove one."
+            )
 
     @cached_property
     def kinds(self) -> list[Kind]:

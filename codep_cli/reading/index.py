@@ -57,6 +57,12 @@ def is_unnamed(frame: Frame, column: int) -> bool:
     )
 
 
+def counters_among(frame: Frame, columns: Sequence[int]) -> list[int]:
+    if not frame.n_index_columns and not may_label_rows([frame.names[i] for i in columns]):
+        return []
+    return [i for i in columns if frame.kinds[i] == "number" and is_counter(frame, i)]
+
+
 def is_counter(frame: Frame, column: int) -> bool:
     """Whether a column of numbers is headed like a counter and behaves like one."""
     name = frame.names[column].casefold()
@@ -129,7 +135,7 @@ def _guess(frame: Frame) -> int | None:
     _require_shared_dates(frame, dated)
     if dated or len(filled) < 2:
         return dated[0] if dated else None
-    counters = [i for i in filled if kinds[i] == "number" and is_counter(frame, i)]
+    counters = counters_among(frame, filled)
     timed = [i for i in filled if frame.names[i].casefold() in TIME_NAMES]
     if (
         timed

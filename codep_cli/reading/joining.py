@@ -1,10 +1,8 @@
 """Several inputs as one: rows matched on their labels, and a distinct name for each series."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -12,64 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats
-from codep_cli.errors import DataError, UsageError, suggest
+from codep_cli.errors import DataError
 from codep_cli.messages import counted
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.part import Part
 from codep_cli.series.table import Omission
-
-# Headings of a quote file, without accents, case or punctuation.
-_OPEN = "open|ouverture|eroffnung|erster|apertura|abertura|otwarcie"
-_HIGH = "high|plushaut|haut|hoch|ma[xs]+im[oa]|najwyzszy"
-_LOW = "low|plusbas|bas|tief|minim[oa]|najnizszy"
-_CLOSES = (
-    "adj(usted)?close|closeadj(usted)?|adjusted",
-    "close|closelast|cloture|schluss(kurs)?|cierre|chiusura|fechamento|zamkniecie",
-    "last|price|dernier|zuletzt|ultimo",
-)
-
-
-def only_one_series(part: Part, asked: str | None) -> Part:
-    """The series that `--value` names, or else the close of a quote file, still to be named."""
-    if part.layout != "columns":
-        return part
-    if asked:
-        folded = [name.casefold() for name in part.names]
-        if asked.casefold() not in folded:
-            raise UsageError(
-                f"--value: {part.frame.label} has no series {asked!r}.{suggest(asked, part.names)}"
-            )
-        chosen: int | None = folded.index(asked.casefold())
-    else:
-        chosen = _close(part.names)
-    if chosen is None:
-        return part
-    unused = [name for i, name in enumerate(part.names) if i != chosen] + part.other_columns
-    omission = Omission("column", unused, "a quote file gives its close")
-    return replace(
-        part,
-        names=[part.names[chosen]],
-        values=part.values[[chosen]],
-        flaws={0: part.flaws[chosen]} if chosen in part.flaws else {},
-        other_columns=[],
-        omissions=part.omissions + (omission,) * (not asked),
-        layout="quotes",
-    )
-
-
-def _close(names: Sequence[str]) -> int | None:
-    if len(names) > 20:
-        return None
-    # quantmod writes GLD.Open
-    words = [re.sub(r"^.+\.(?=\w{3})(?<!adj\.)", "", name.casefold()) for name in names]
-    words = [re.sub("[^a-z]", "", unicodedata.normalize("NFKD", word)) for word in words]
-
-    def headed(pattern: str) -> list[int]:
-        return [i for i, word in enumerate(words) if re.fullmatch(pattern, word)]
-
-    if not all(len(headed(pattern)) == 1 for pattern in (_OPEN, _HIGH, _LOW)):
-        return None
-    return next((found[0] for found in map(headed, _CLOSES) if found), None)
 
 
 def series_names(parts: Sequence[Part], paths: Sequence[str | None]) -> list[str]:

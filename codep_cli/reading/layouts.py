@@ -1,7 +1,6 @@
 """The series in one frame, whether they run down columns, along rows, or through a long table."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +10,9 @@ from codep_cli.errors import DataError
 from codep_cli.messages import warn
 from codep_cli.reading.cells import kind_of
 from codep_cli.reading.frame import Frame
-from codep_cli.reading.index import Index, find_index, is_counter, is_unnamed
+from codep_cli.reading.index import Index, counters_among, find_index, is_unnamed
 from codep_cli.reading.long_table import SERIES_HEADINGS, series_column, through_long_table
+from codep_cli.reading.names import first_twins
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.part import Part, column_titles, in_order, without_summaries
 from codep_cli.scheduling.resources import Resources
@@ -34,9 +34,7 @@ def series_in(frame: Frame, options: ReadOptions, resources: Resources) -> Part:
         if key is not None:
             return through_long_table(frame, index, key, others, options, resources)
     numeric = [i for i in others if frame.kinds[i] in ("number", "gap")]
-    counters = [i for i in numeric if frame.kinds[i] != "gap" and is_counter(frame, i)]
-    if options.get("index") is not None and not index.columns:
-        counters = []
+    counters = counters_among(frame, numeric) if index.columns or not options.get("index") else []
     series = [i for i in numeric if i not in counters]
     values, flaws = frame.numbers_and_flaws(series)
     rest = sorted(set(others) - set(numeric))
@@ -90,12 +88,9 @@ def _along_rows(frame: Frame, asked: str | None) -> Part:
     names = frame.text(key).fill_null("").to_list() if named else [""] * frame.height
     kept = np.flatnonzero(np.array(names, bool) | ~np.isnan(values).all(axis=1))
     names = [names[i] for i in kept]
-    for name, count in Counter(names).items():
-        if name and count > 1:
-            first, second = [
-                frame.place(int(i)) for i, own in zip(kept, names, strict=True) if own == name
-            ][:2]
-            raise DataError(f"{frame.label}: {first} and {second} are both named {name!r}.")
+    if twins := first_twins(names):
+        first, second = (frame.place(int(kept[i])) for i in twins)
+        raise DataError(f"{frame.label}: {first} and {second} are both named {names[twins[0]]!r}.")
     top = pl.Series([frame.names[i] for i in steps], dtype=pl.String)
     heading = Frame(f"the header of {frame.label}", ["year"], [top], frame.dialect)
     dated = frame.has_header and heading.kinds == ["date"]

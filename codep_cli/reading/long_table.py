@@ -53,7 +53,7 @@ def series_column(
     if index.labels is not None and keys:
         if len(keys) == 1 and keys[0] in headed and _starts_long(frame, index.labels, keys[0]):
             return keys[0]
-        moments = pl.Series("moment", _sortable(index.labels))
+        moments = _sortable(index.labels).alias("moment")
         distinct = moments.n_unique()
         pairs = {i: pl.DataFrame([moments, pl.Series(frame.coded(i)[1])]).n_unique() for i in keys}
         if max(pairs.values()) == distinct and not is_long:
@@ -173,19 +173,15 @@ def _require_one_spelling(frame: Frame, names: list[str], values: Floats) -> Non
             )
 
 
-def _sortable(labels: NDArray[Any]) -> Any:
-    return (
-        labels.view(np.int64)
-        if labels.dtype.kind == "M"
-        else labels.tolist()
-        if labels.dtype == object
-        else labels
-    )
+def _sortable(labels: NDArray[Any]) -> pl.Series:
+    if labels.dtype == object:
+        return pl.Series(labels.tolist())
+    return pl.Series(labels.view(np.int64) if labels.dtype.kind == "M" else labels)
 
 
 def _distinct(labels: NDArray[Any]) -> tuple[Ints, Ints]:
     """The first row of each label, sorted by it unless it is text, and each row's place in that."""
-    keys = pl.Series(_sortable(labels))
+    keys = _sortable(labels)
     firsts = keys.arg_unique().to_numpy()
     if labels.dtype != object:
         firsts = firsts[np.argsort(labels[firsts])]

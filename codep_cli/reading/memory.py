@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
 
 
@@ -53,7 +52,7 @@ def real_array(data: Any) -> NDArray[Any]:
     return np.asarray(array)
 
 
-def _array_columns(array: Floats) -> list[pl.Series]:
+def _array_columns(array: NDArray[Any]) -> list[pl.Series]:
     """Slices of one series cost less than a series made from each column."""
     height, width = array.shape
     whole = pl.Series(array.ravel(order="F"))
@@ -63,13 +62,19 @@ def _array_columns(array: Floats) -> list[pl.Series]:
 def _pandas_columns(data: Any) -> Columns:
     """Without pyarrow, which `polars.from_pandas` needs and pandas does not."""
     table = data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data
-    if all(kind == np.float64 for kind in set(table.dtypes)):
-        columns = _array_columns(table.to_numpy())
-    else:
-        columns = [_pandas_column(column) for _, column in table.items()]
+    dtypes = table.dtypes.tolist()
+    columns: dict[int, pl.Series] = {}
+    for plain in map(np.dtype, (np.float64, np.float32, np.int64)):  # each type in one piece
+        if alike := [i for i, dtype in enumerate(dtypes) if dtype == plain]:
+            columns |= dict(
+                zip(alike, _array_columns(table.iloc[:, alike].to_numpy()), strict=True)
+            )
+    cells = [
+        columns[i] if i in columns else _pandas_column(table.iloc[:, i]) for i in range(len(dtypes))
+    ]
     levels = pandas_index(table)
-    names = [cells.name for cells in levels] + pandas_names(table)
-    return Columns(names, levels + columns, len(levels))
+    names = [level.name for level in levels] + pandas_names(table)
+    return Columns(names, levels + cells, len(levels))
 
 
 def pandas_names(table: Any) -> list[str]:
@@ -97,8 +102,9 @@ def _pandas_column(column: Any) -> pl.Series:
     held = sys.modules["pandas"].api.types.infer_dtype(column)
     if column.dtype == object and held in ("floating", "mixed-integer-float", "decimal"):
         return pl.Series(column.to_numpy(float, na_value=np.nan))
-    if held == "boolean" and column.dtype != bool:
-        return pl.Series(column.to_numpy(object, na_value=None).tolist(), dtype=pl.Boolean)
+    if held in ("boolean", "string") and column.dtype != bool:
+        listed = column.to_numpy(object, na_value=None).tolist()
+        return pl.Series(listed, dtype=pl.Boolean if held == "boolean" else pl.String)
     if column.dtype.name.startswith("period"):
         column = column.dt.to_timestamp()
     if column.dtype.name.startswith(("date32", "date64")):

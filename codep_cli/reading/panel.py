@@ -14,9 +14,10 @@ from codep_cli.reading.cells import given_marks
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.memory import real_array
+from codep_cli.reading.names import position_of
 from codep_cli.reading.options import FileOptions
 from codep_cli.reading.panel_columns import Appended, comparable_names, require_distinct
-from codep_cli.reading.panel_parts import ASSET_HEADINGS, Keys, PanelPart, named_column, part_of
+from codep_cli.reading.panel_parts import ASSET_HEADINGS, Keys, PanelPart, part_of
 from codep_cli.scheduling.blocks import spans
 from codep_cli.scheduling.resources import Resources
 
@@ -42,7 +43,7 @@ def read_parts(
     tables = [Appended(frames) for frames in alike.values()]
     asked = [("--categorical", name) for name in keys.categorical]
     for flag, name in asked + ([("--time", keys.time)] if keys.time else []):
-        if all(named_column(table, name) is None for table in tables):
+        if all(position_of(name, table.names) is None for table in tables):
             known = [own for table in tables for own in table.names]
             raise UsageError(f"{flag}: there is no column named {name!r}.{suggest(name, known)}")
     return [part_of(table, keys, given_marks(options.get("na"))) for table in tables]

@@ -14,6 +14,7 @@ from codep_cli.messages import first_few
 from codep_cli.reading.cells import heads_dates
 from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.index import is_counter, is_unnamed
+from codep_cli.reading.names import position_of
 from codep_cli.reading.panel_columns import Appended
 from codep_cli.reading.summaries import summary_rows
 from codep_cli.series.table import Omission
@@ -42,27 +43,19 @@ class PanelPart(NamedTuple):
     omissions: Sequence[Omission] = ()
 
 
-def named_column(table: Appended, name: str | None) -> int | None:
-    """The column of this name, in any letter case, if the table has one."""
-    if name is None:
-        return None
-    if name in table.names:
-        return table.names.index(name)
-    folded = [own.casefold() for own in table.names]
-    return folded.index(name.casefold()) if folded.count(name.casefold()) == 1 else None
-
-
 def part_of(table: Appended, keys: Keys, gap_marks: Sequence[str]) -> PanelPart:
     place, asset = table.places(), _asset_column(table, keys)
     names = pl.int_range(table.starts[-1], eager=True) if asset is None else table.text(asset)
     assets, codes = distinct_names(names.cast(pl.String))
     rows = np.flatnonzero(codes >= 0)
     row_assets = codes[rows]
-    time = named_column(table, keys.time)
+    time = position_of(keys.time, table.names)
     if time is None and len(assets) < len(rows):
         time = _time_column(table, asset, rows, row_assets)
 
-    categorical = {x for name in keys.categorical if (x := named_column(table, name)) is not None}
+    categorical = {
+        x for name in keys.categorical if (x := position_of(name, table.names)) is not None
+    }
     others = [column for column in range(len(table.names)) if column not in (asset, time)]
     dates = [x for x in others if table.kinds[x] in ("date", "time") and x not in categorical]
     unused = {*dates, *(x for x in others if x not in categorical and _is_filler(table, x))}
@@ -97,11 +90,11 @@ def _asset_column(table: Appended, keys: Keys) -> int | None:
     """None for data in memory that has no names, whose rows are then counted from 0."""
     frame = table.first
     if keys.asset is not None:
-        found = named_column(table, keys.asset)
+        found = position_of(keys.asset, table.names)
         return frame.find(keys.asset, "--asset") if found is None else found
-    taken = [named_column(table, name) for name in (keys.time, *keys.categorical)]
+    taken = [position_of(name, table.names) for name in (keys.time, *keys.categorical)]
     free = [x for x, kind in enumerate(table.kinds) if kind != "date" and x not in taken]
-    headed = (named_column(table, heading) for heading in ASSET_HEADINGS)
+    headed = (position_of(heading, table.names) for heading in ASSET_HEADINGS)
     indexed = [x for x in free if x < frame.n_index_columns and not heads_dates(table.names[x])]
     for candidates in (
         (x for x in headed if x is not None and x not in taken),

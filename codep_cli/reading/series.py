@@ -13,11 +13,12 @@ from codep_cli.reading.cells import given_marks
 from codep_cli.reading.float_table import float_part
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.gap_codes import gap_codes
-from codep_cli.reading.joining import join, only_one_series, series_names
+from codep_cli.reading.joining import join, series_names
 from codep_cli.reading.layouts import series_in
 from codep_cli.reading.long_table import SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions, checked
 from codep_cli.reading.part import Part
+from codep_cli.reading.quote_files import only_one_series
 from codep_cli.reading.selection import select
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission, SeriesTable

@@ -66,12 +66,13 @@ def read_text(
 
         return read_rows(rows, typing, require_text_room)
 
-    if rows.separator == " " and content.data.find(b'"', rows.start) < 0:
+    is_ragged = rows.separator == " "
+    if is_ragged and content.data.find(b'"', rows.start) < 0:
         resources.require(2 * size, f"Reading {label}")
-        rows = Rows(single_spaced(content, rows.start), " ", rows.skipped, rows.start)
+        rows, is_ragged = rows._replace(content=single_spaced(content, rows.start)), False
     omissions = [Omission("line", list(map(str, titles)), "titles, notes or units")] * bool(titles)
     lines: range | Ints
-    if clean := clean_table(rows, header, dialect, read):
+    if not is_ragged and (clean := clean_table(rows, header, dialect, read)):
         table, footer = clean
         lines = range(rows.skipped + 1, rows.skipped + 1 + table.height)
         omissions += [Omission("line", list(map(str, footer)), BELOW)] * bool(footer)

@@ -10,7 +10,7 @@ import numpy as np
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError, UsageError, choose, require_at_least
 from codep_cli.messages import counted
-from codep_cli.series.standardise import is_constant
+from codep_cli.series.standardise import is_constant, series_blocks
 from codep_cli.series.table import Omission, SeriesTable
 from codep_cli.series.transforms import Transform, transformed
 
@@ -127,17 +127,16 @@ def _without_gaps(table: SeriesTable, transforms: Sequence[Transform], policy: s
 
 def _carried(table: SeriesTable, longest: int) -> SeriesTable:
     """Carry the last value across each run of at most `longest` gaps. Longer runs stay whole."""
-    values, rows = table.values.copy(), np.arange(table.n_rows)
-    filled: Bools = np.zeros(table.n_series, bool)
-    count = 0
-    for series in np.flatnonzero(np.isnan(values).any(axis=1)):
-        gaps = np.isnan(values[series])
-        before = np.maximum.accumulate(np.where(gaps, -1, rows))
-        after = np.minimum.accumulate(np.where(gaps, table.n_rows, rows)[::-1])[::-1]
-        bridged = gaps & (before >= 0) & (after - before - 1 <= longest)
-        values[series, bridged] = values[series, before[bridged]]
-        filled[series] = bridged.any()
-        count += int(bridged.sum())
+    values, filled, count = table.values.copy(), np.zeros(table.n_series, bool), 0
+    for part in series_blocks(values):
+        cells = values[part].reshape(-1)
+        gaps = np.flatnonzero(np.isnan(cells))
+        runs = np.flatnonzero((np.diff(gaps, prepend=-2) > 1) | (gaps % table.n_rows == 0))
+        starts, lengths = gaps[runs], np.diff(runs, append=len(gaps))
+        short = (starts % table.n_rows > 0) & (lengths <= longest)
+        cells[gaps[short.repeat(lengths)]] = cells[starts[short] - 1].repeat(lengths[short])
+        filled[part][starts[short] // table.n_rows] = True
+        count += int(lengths[short].sum())
     reason = f"{counted(count, 'cell')} in all, each with the value before it"
     omission = Omission("filled", list(compress(table.names, filled)), reason)
     return table.with_values(values).noting(omission)
