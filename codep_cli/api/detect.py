@@ -33,7 +33,7 @@ from codep_cli.search.journal import claim
 from codep_cli.search.problem import Means, Problem
 from codep_cli.search.remote import Brief
 from codep_cli.search.rescoring import CORRELATIONS, Rescorer
-from codep_cli.search.scores.measure import Barred, measure_class, prepare_measure
+from codep_cli.search.scores.measure import Barred, fitted_to_search, measure_class, prepare_measure
 from codep_cli.search.stats import BOUNDING, LOADING, PAIRWISE, READING, STAGES
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.gaps import Preparation, Split, split_block
@@ -155,6 +155,7 @@ class Job:
         with stopwatch.stage(READING):
             split = self._read()
             table = split.searched
+            self._resources = fitted_to_search(self._resources, table.values, query)
             targets = self.question.targets(table)
             barring = self.question.barring(table, self._resources)
             table.warn_of_omissions()

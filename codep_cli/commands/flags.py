@@ -16,7 +16,8 @@ Transforms = Annotated[
     ),
 ]
 Seed = Annotated[
-    int, Option(min=0, rich_help_panel="Running", help="The seed of whatever is random.")
+    int,
+    Option(metavar="N", min=0, rich_help_panel="Running", help="The seed of whatever is random."),
 ]
 
 
@@ -54,7 +55,9 @@ class OutputFlags:
 class RunFlags:
     threads: Annotated[
         int | None,
-        Option(min=1, show_default="all cores", rich_help_panel="Running", help="Threads to use."),
+        Option(
+            metavar="N", show_default="all cores", rich_help_panel="Running", help="Threads to use."
+        ),
     ] = None
     memory: Annotated[
         str | None,

@@ -1,5 +1,6 @@
 """What surrounds every command: flag groups, messages, signals and the exit status."""
 
+import errno
 import inspect
 import os
 import signal
@@ -15,9 +16,10 @@ import typer
 
 from codep_cli.cleanup import clean_up_now
 from codep_cli.commands.flags import RunFlags
-from codep_cli.commands.process import INTERRUPTED, return_freed_memory
+from codep_cli.commands.process import INTERRUPTED, ending_signals, return_freed_memory
 from codep_cli.commands.terminal import print_error, show_messages
 from codep_cli.errors import CodepError
+from codep_cli.scheduling.address_space import require_address_space
 
 
 def as_command(function: Callable[..., int | None]) -> Callable[..., None]:
@@ -38,7 +40,7 @@ def as_command(function: Callable[..., int | None]) -> Callable[..., None]:
         for name, group in groups.items():
             flags[name] = group(**{field.name: flags.pop(field.name) for field in fields(group)})
         run = next((value for value in flags.values() if isinstance(value, RunFlags)), RunFlags())
-        if run.threads:
+        if run.threads and run.threads > 0:
             os.environ["POLARS_MAX_THREADS"] = str(min(run.threads, os.cpu_count() or 1))
         if run.memory:
             return_freed_memory()
@@ -54,6 +56,7 @@ def as_command(function: Callable[..., int | None]) -> Callable[..., None]:
 
 def _exit_status(job: Callable[[], int | None]) -> int:
     try:
+        require_address_space()
         status = _interruptibly(job)
         sys.stdout.flush()
         return status or 0
@@ -63,12 +66,19 @@ def _exit_status(job: Callable[[], int | None]) -> int:
     except CodepError as error:
         print_error(str(error))
         return error.exit_status
-    except MemoryError:
-        print_error("Out of memory. Set --memory to what this machine can give.")
-    except OSError as error:
+    except (MemoryError, OSError) as error:
         _discard_pending_output()
-        print_error(f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
+        print_error(_explanation(error))
     return CodepError.exit_status
+
+
+def _explanation(error: MemoryError | OSError) -> str:
+    if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
+        return "Out of memory. Set --memory to what this machine can give."
+    # Every other write names its own target.
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    place = "Cannot write standard output" if is_full else "Input or output failed"
+    return f"{error.filename or place}: {error.strerror or error}."
 
 
 def _discard_pending_output() -> None:
@@ -89,7 +99,7 @@ def _interruptibly(job: Callable[[], int | None]) -> int | None:
         except BaseException as error:
             outcome.set_exception(error)
 
-    previous = {sign: signal.signal(sign, _stop) for sign in (signal.SIGINT, signal.SIGTERM)}
+    previous = {sign: signal.signal(sign, _stop) for sign in ending_signals()}
     try:
         threading.Thread(target=work, daemon=True).start()
         while not outcome.done():

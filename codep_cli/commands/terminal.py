@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -125,7 +125,9 @@ def _print_message(label: str, style: str, message: str) -> None:
         from rich.text import Text
 
         _error_console().print(Text.assemble((f"{label}: ", style), text), soft_wrap=True)
-    else:
+        return
+    # A full log, or a closed pipe to one, must not cost the results.
+    with suppress(OSError):
         print(f"{label}: {text}", file=sys.stderr)
 
 

@@ -3,12 +3,14 @@
 import math
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 from codep_cli.errors import CodepError, UsageError, require_at_least
+from codep_cli.scheduling.address_space import RESERVED, address_space
 
 _FEWEST_ALLOWED = 16  # threads beyond the cores only take memory, so few more are allowed
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?", re.IGNORECASE)
@@ -24,7 +26,8 @@ class Resources:
         """Settle `--threads` and `--memory`: by default all cores and half the memory left."""
         require_at_least("--threads", threads, 1)
         if memory is None:
-            memory = (_memory_limit() + _memory_in_use()) // 2
+            # No other program shares an address space, so all of that may be used.
+            memory = int(min((_memory_limit() + _memory_in_use()) / 2, address_space() - RESERVED))
         elif isinstance(memory, str):
             memory = parse_size(memory)
         return cls(min(threads or _core_limit(), max(os.cpu_count() or 1, _FEWEST_ALLOWED)), memory)
@@ -32,6 +35,12 @@ class Resources:
     def spare(self) -> int:
         """The bytes that the process may still take."""
         return max(0, self.memory - _memory_in_use())
+
+    def fitted(self, size: float, per_thread: float, job: str) -> "Resources":
+        """With no more threads than fit beside `size` bytes. Refuses `job` if not even one does."""
+        self.require(size + per_thread, job)
+        fitting = int((self.spare() - size) // per_thread)
+        return replace(self, threads=max(1, min(self.threads, fitting)))
 
     def require(self, size: float, job: str) -> None:
         """Refuse `job` now if `size` more bytes would not fit."""
@@ -58,12 +67,23 @@ def format_size(size: float) -> str:
 
 
 def _memory_in_use() -> int:
-    return psutil.Process().memory_info().rss
+    return _process(os.getpid()).memory_info().rss
+
+
+@cache
+def _process(pid: int) -> psutil.Process:
+    return psutil.Process(pid)
 
 
 def _memory_limit() -> int:
     groups = _control_group("memory.max") + _control_group("memory/memory.limit_in_bytes")
-    return min([psutil.virtual_memory().total, *(limit[0] for limit in groups)])
+    limits = [_installed_memory(), *(limit[0] for limit in groups)]
+    return min(limits)
+
+
+@cache
+def _installed_memory() -> int:
+    return psutil.virtual_memory().total
 
 
 def _core_limit() -> int:
@@ -72,6 +92,7 @@ def _core_limit() -> int:
     return min([cores or 1, *quotas])
 
 
+@cache
 def _control_group(setting: str) -> list[list[int]]:
     """The numbers in a Linux limit of this process's group and of each group above it."""
     root, own = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")

@@ -1,5 +1,6 @@
 """Nameless files for what does not fit in memory. They vanish with the process, however it ends."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
@@ -36,6 +37,8 @@ def holding(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from error
         raise CodepError(
             f"Cannot hold {what} in {disk_folder()}: {error.strerror}. "
             "Set TMPDIR to a folder with more room, or raise --memory."

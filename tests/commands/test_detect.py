@@ -275,3 +275,10 @@ def test_the_time_limit_gives_partial_results(codep):
     assert "partial" in result.stderr
     assert len(rows_of(result.stdout)) == 100
     assert json.loads(Path("s.json").read_text())["complete"] is False
+
+
+def test_threads_give_way_to_the_memory_limit(codep, fixtures, monkeypatch):
+    monkeypatch.setattr("codep_cli.scheduling.resources._memory_in_use", lambda: 0)
+    command = ["detect", fixtures / "prices.csv", "-q"]
+    limited = codep(*command, "--threads", 16, "--memory", "100MB")
+    assert (limited.exit_code, limited.stdout) == (0, codep(*command).stdout)

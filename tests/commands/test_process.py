@@ -45,6 +45,7 @@ def test_help_imports_no_numerical_library(arguments):
     command = [sys.executable, "-X", "importtime", *CODEP[1:], *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "codep" in done.stdout
+    assert not re.search("<(bool|list|int)", done.stdout)
     assert not re.search(r"\| +(numpy|polars|numba)$", done.stderr, re.MULTILINE)
 
 
@@ -83,7 +84,7 @@ def test_a_full_disk_is_one_message(codep, fixtures, form):
     assert "No space left" in result.stderr
 
 
-@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_while_writing_leaves_the_earlier_file(fixtures, tmp_path, sign):
     target = tmp_path / "out.csv"
     target.write_text("earlier")
@@ -107,7 +108,7 @@ def test_a_signal_while_writing_leaves_the_earlier_file(fixtures, tmp_path, sign
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.parametrize("setting", ["exec >&- 2>&-", "ulimit -v 4000000"])
+@pytest.mark.parametrize("setting", ["exec >&- 2>&-", "exec 2>/dev/full", "ulimit -v 4000000"])
 def test_closed_streams_and_a_capped_address_space(fixtures, tmp_path, setting):
     command = [
         *CODEP,
@@ -120,6 +121,32 @@ def test_closed_streams_and_a_capped_address_space(fixtures, tmp_path, setting):
     ]
     subprocess.run(["sh", "-c", f'{setting}; exec "$@"', "sh", *command], check=True)
     assert len(pl.read_csv(tmp_path / "out.csv", infer_schema=False)) == 100
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
+@pytest.mark.parametrize(
+    ("setting", "command", "said"),
+    [
+        ("ulimit -v 600000", "detect", "limited to 614MB (ulimit -v)"),
+        ("exec >/dev/full", "inspect", "Cannot write standard output: No space left"),
+    ],
+)
+def test_a_hostile_shell_gets_one_message(fixtures, setting, command, said):
+    script = ["sh", "-c", f'{setting}; exec "$@"', "sh", *CODEP, command, fixtures / "prices.csv"]
+    done = subprocess.run([*script, "-q"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert said in done.stderr
+
+
+def test_a_hang_up_is_ignored_under_nohup(fixtures, tmp_path):
+    command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "-o", tmp_path / "out.csv"]
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    ) as process:
+        while process.poll() is None:
+            process.send_signal(signal.SIGHUP)
+            time.sleep(0.02)
+    assert process.returncode == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak is tuned for glibc")

@@ -28,3 +28,9 @@ def test_defaults_follow_a_container_s_limits(monkeypatch):
     monkeypatch.setattr(resources, "_control_group", lambda setting: limits.get(setting, []))
     monkeypatch.setattr(resources, "_memory_in_use", lambda: 0)
     assert Resources.of() == Resources(threads=1, memory=2 * 10**8)
+
+
+def test_the_default_memory_leaves_room_in_a_limited_address_space(monkeypatch):
+    monkeypatch.setattr(resources, "address_space", lambda: 10**9)
+    monkeypatch.setattr(resources, "_memory_in_use", lambda: 0)
+    assert Resources.of().memory == 45 * 10**7

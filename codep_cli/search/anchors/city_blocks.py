@@ -34,7 +34,7 @@ def city_block_metric(vectors: Floats, means: bool, resources: Resources) -> Met
     count, n_rows = vectors.shape
     series = np.zeros((-(-count // 4) * 4, -(-n_rows // ROWS_AT_ONCE) * ROWS_AT_ONCE), np.float32)
     series[:count, :n_rows] = vectors
-    beside = scan_bytes(count, resources)
+    beside = scan_bytes(count, resources.threads)
     pairs, shadows = (new_square(count, resources, beside, copies=2) for _ in range(2))
     threads = threads_for(pairs, resources)
     lengths, least, most = np.empty((3, count), np.float32)

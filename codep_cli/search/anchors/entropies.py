@@ -60,7 +60,7 @@ def joint_entropies(binned: Binned, resources: Resources) -> Joint:
     for tile, start in zip(tiles, range(0, n_series, LANES), strict=True):
         series = ranked[start : start + LANES]
         tile[:, : len(series)] = binned.codes[series].T
-    pairs = new_square(n_series, resources, scan_bytes(n_series, resources))
+    pairs = new_square(n_series, resources, scan_bytes(n_series, resources.threads))
     own = binned.entropies.astype(np.float32)
     joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, tiles)
     run_blocks(

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import inlined, scan_kernel
-from codep_cli.scheduling.resources import Resources
 from codep_cli.search.shapes import Shape
 from codep_cli.search.walks import Ground, Setting
 
+THREAD_BYTES = 16e6
 _PACKER = np.uint64(0x0102040810204080)  # times eight flags, puts their bits in the top byte
 
 
@@ -79,9 +79,9 @@ def batch_for(n_series: int) -> int:
     return max(64, 30_000_000 // max(n_series, 1024))
 
 
-def scan_bytes(n_series: int, resources: Resources) -> float:
+def scan_bytes(n_series: int, threads: int) -> float:
     """What a search takes beside its pairwise values: rows for the seeds, and threads' batches."""
-    return 4096 * n_series + 16e6 * (2 + resources.threads)
+    return 4096 * n_series + THREAD_BYTES * (2 + threads)
 
 
 def new_marks(n_series: int) -> Marks:

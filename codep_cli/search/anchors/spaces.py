@@ -112,7 +112,7 @@ class Spaces:
     def _products(self, narrow: Floats32) -> Floats32:
         resources, copies = self._resources, 1 + self._signed
         pairs = new_square(
-            copies * len(narrow), resources, scan_bytes(len(self.vectors), resources)
+            copies * len(narrow), resources, scan_bytes(len(self.vectors), resources.threads)
         )
         paged = is_paged(pairs)
         if not (paged or self._signed):

@@ -12,7 +12,7 @@ from codep_cli.arrays import Bools, Floats, Floats32, Ints, Ints32
 from codep_cli.scheduling.blocks import map_blocks, spans
 from codep_cli.scheduling.paging import fetch_rows, square_bytes
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.scanning import Grower, Request, scan_bytes
+from codep_cli.search.anchors.scanning import THREAD_BYTES, Grower, Request, scan_bytes
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query
 from codep_cli.search.scores.products import Products, lazy_products
@@ -118,14 +118,8 @@ def prepare_measure(
     values: Floats, query: Query, barred: Barred | None, resources: Resources
 ) -> Measure:
     """The query's measure, with its pairwise values computed."""
-    n_series, n_rows = values.shape
-    copies = 1 + query.signed
-    resources.require(
-        square_bytes(copies * n_series)
-        + 16 * copies**2 * n_series * n_rows
-        + scan_bytes(copies * n_series, resources),
-        f"A search of {n_series:,} series by {n_rows:,} rows",
-    )
+    n_series, copies = len(values), 1 + query.signed
+    resources = fitted_to_search(resources, values, query)
     measure = measure_class(query)(values, query, resources)
     by_series = measure.pairs.reshape(n_series, copies, n_series, copies).transpose(0, 2, 1, 3)
     by_series[np.arange(n_series), np.arange(n_series)] = np.nan
@@ -134,6 +128,14 @@ def prepare_measure(
             fetch_rows(measure.pairs, np.arange(copies * part.start, copies * part.stop))
             np.copyto(by_series[part], np.nan, where=barred(part)[:, :, None, None])
     return measure
+
+
+def fitted_to_search(resources: Resources, values: Floats, query: Query) -> Resources:
+    """With as many threads as leave room for a search of these series, or else a refusal."""
+    (n_series, n_rows), copies = values.shape, 1 + query.signed
+    size = square_bytes(copies * n_series) + 16 * copies**2 * n_series * n_rows
+    job = f"A search of {n_series:,} series by {n_rows:,} rows"
+    return resources.fitted(size + scan_bytes(copies * n_series, 0), THREAD_BYTES, job)
 
 
 def measure_class(query: Query) -> type[Measure]:
