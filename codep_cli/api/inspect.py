@@ -67,6 +67,7 @@ def _describe_input(part: Part) -> dict[str, Any]:
         "index": [frame.names[column] for column in part.index.columns],
         "dated": dates is not None,
         "dateOrder": dates.order if dates else None,
+        "dateOrderIsGuess": part.index.doubt is not None,
         "utc": dates is not None and dates.zoned,
         "nEmptyRows": part.empty_rows,
     }

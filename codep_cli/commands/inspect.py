@@ -106,6 +106,7 @@ def _input_summary(described: dict[str, Any]) -> Iterator[tuple[str, str]]:
         or ("the header" if described["dated"] else "none"),
         described["dated"] and "dates",
         _ORDERS.get(described["dateOrder"]),
+        described["dateOrderIsGuess"] and "by a guess (--date-format settles it)",
         described["utc"] and "in UTC",
     ]
     yield "Input", described["source"]

@@ -79,6 +79,8 @@ DATE_FORMS = (
     f"(?:[t ]?(?P<hour>[0-9]{{2}})(?P<minute>[0-9]{{2}})(?P<second>[0-9]{{2}})?{_ZONE})?)?",
 )
 DATE = "(?i:" + re.sub(r"\?P<\w+>", "?:", "|".join(DATE_FORMS)) + ")"
+# The start of a row of data, whatever parts its cells.
+DATED_VALUES = r'[0-9]+[-/.][0-9]+[-/.][0-9]+(?:[T ][0-9:.]+)?"?[,;|\t] ?"?-?[0-9]'
 
 PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9.]{2,12})?)?")

@@ -28,31 +28,28 @@ def clean_table(
     except pl.exceptions.PolarsError:
         return None
     tail = data[-_TAIL_BYTES:]
-    if (
-        not footer
-        and header.width > 1
-        and (blank := tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1) > 0
-    ):
-        table = table.head(-blank)
-    if table.is_empty() or _has_other_lines(table, header):
-        return None
-    in_cells = 0
-    texts = [table.to_series(i) for i, dtype in enumerate(table.dtypes) if type(dtype) is pl.String]
-    if texts and data.find(b'"', rows.start) >= 0:
-        text = pl.first().str
-        looks = (
-            text.contains('["\n]').any(),
-            text.count_matches(rows.separator, literal=True).sum().alias("n"),
-        )
-        is_unsound, in_cells = pl.concat(texts).to_frame().lazy().select(looks).collect().row(0)
-        if is_unsound:  # Polars reads on past the end of a line within quotes
-            return None
-    may_be_padded = table.to_series(header.width - 1).has_nulls()  # as Polars does to a short row
-    if may_be_padded and rows.occurrences(rows.separator) - in_cells != table.height * (
-        header.width - 1
-    ):
+    n_blank = tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1
+    if n_blank > 0 and header.width > 1 and not footer:
+        table = table.head(-n_blank)
+    if table.is_empty() or _has_other_lines(table, header) or _has_mended_rows(table, rows):
         return None
     return table, [rows.skipped + table.height + line for line in footer]
+
+
+def _has_mended_rows(table: pl.DataFrame, rows: Rows) -> bool:
+    """Polars pads a short row, and reads on past the end of a line within quotes."""
+    texts = [table.to_series(i) for i, dtype in enumerate(table.dtypes) if type(dtype) is pl.String]
+    n_separators = table.height * (table.width - 1)
+    if texts and rows.content.data.find(b'"', rows.start) >= 0:
+        cells, cell = pl.concat(texts).to_frame().lazy(), pl.first().str
+        looks = cells.select(
+            unsound=cell.contains('["\n]').any(),
+            quoted=cell.count_matches(rows.separator, literal=True).sum(),
+        ).collect()
+        if looks["unsound"].item():
+            return True
+        n_separators += looks["quoted"].item()
+    return table.to_series(-1).has_nulls() and rows.occurrences(rows.separator) != n_separators
 
 
 def _has_other_lines(table: pl.DataFrame, header: Header) -> bool:

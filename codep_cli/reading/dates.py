@@ -9,7 +9,7 @@ import polars as pl
 
 from codep_cli.errors import UsageError
 from codep_cli.reading.date_fields import Flaw, Spelled, by_fields
-from codep_cli.reading.date_order import Moments as Moments
+from codep_cli.reading.date_order import Moments
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.zones import offsets_in
 
@@ -21,7 +21,7 @@ _FIXED = re.compile(
     re.ASCII,
 )
 _OFFSET = "[-+][0-9]{2}:[0-9]{2}"
-_YEARS = "year|yr|yy|jahr|année|año"
+_YEARS = "year|jahr|année|año"
 _MANY = 2000  # cells
 
 
@@ -70,7 +70,11 @@ def counted_dates(counts: pl.Series, heading: str, dialect: Dialect) -> Dates | 
 
     least, most, whole = filled.min(), filled.max(), counts.dtype.is_integer()
     first, last = (1000, 2600) if re.search(_YEARS, heading) else (1800, 2200)
-    if whole and first <= least <= most < last and re.search(f"{_YEARS}|date|period", heading):
+    if (
+        whole
+        and first <= least <= most < last
+        and re.search(f"{_YEARS}|yr|yy|date|period", heading)
+    ):
         return Dates(since_1970(counts - 1970, "Y").astype("M8[D]"))
     if least >= 10_000 and most < 80_000 and re.search("date|datum|fecha", heading):
         local = since_1970((counts - _DAYS_BEFORE_1970) * 86_400_000, "ms")

@@ -15,20 +15,22 @@ from codep_cli.messages import first_few, warn
 from codep_cli.reading.cells import heads_dates
 from codep_cli.reading.dates import Dates
 from codep_cli.reading.frame import Frame
+from codep_cli.reading.names import position_of
 
 TIME_NAMES = ("t", "time", "step", "timestamp", "date")
 COUNTER_NAMES = ("index", "row", "id", *TIME_NAMES)
 _NO_NAMES, _NO_NAME_STARTS = ("", "#", "...1"), ("Unnamed: ", "__index_level_")
-_YEAR_NAMES, _HOUR_NAMES = ("year", "yr", "yyyy", "yy"), ("hour", "hr", "hh")
+_YEAR_NAMES = ("year", "yr", "yyyy", "yy")
 _CALENDAR = (  # the headings of each further field, and the mark before it
     (("month", "mon", "mo", "mm"), "-"),
     (("day", "dy", "dd"), "-"),
-    (_HOUR_NAMES, " "),
+    (("hour", "hr", "hh"), " "),
     (("minute", "mn", "mm"), ":"),
     (("second", "sec", "ss"), ":"),
 )
 _CLOCK_NAME = re.compile(
-    r"(?:.+[ _.])?(?:time|timestamp|date|unix)|(?:time|t)[ _]?[(\[].*[)\]]|time[ _/].{1,7}"
+    r"(?:.+[ _.])?(?:time|timestamp|date|unix)"  # open_time
+    r"|time[ _]?[(\[].*[)\]]|time[ _/].{1,7}|t ?[(\[]m?s[)\]]"  # with a unit
 )
 
 
@@ -42,7 +44,7 @@ class Index(NamedTuple):
 def may_label_rows(names: Sequence[str]) -> bool:
     """Whether any column of numbers under these headings could be part of the index."""
     folded = set(map(str.casefold, names))
-    if not folded.isdisjoint((*COUNTER_NAMES, *_HOUR_NAMES, *_NO_NAMES)):
+    if not folded.isdisjoint((*COUNTER_NAMES, "hour", *_NO_NAMES)):
         return True
     words = ("time", "date", "unix", "(", "[", *map(str.casefold, _NO_NAME_STARTS))
     return any(map("\n".join(folded).__contains__, words)) and any(
@@ -187,6 +189,7 @@ def _with_calendar_columns(frame: Frame, year: int) -> tuple[pl.Series, list[int
 
     def field(*headings: str) -> pl.Series | None:
         found = [i for i, name in enumerate(names) if name in headings and i not in used]
+        found = [i for i in found if names[i] != "mm" or "dd" in names]  # or it is rain
         used.extend(found[:1])
         return frame.text(found[0]) if found else None
 
@@ -210,10 +213,12 @@ def _with_clock(frame: Frame, column: int) -> tuple[pl.Series, list[int]] | None
     if "time" in frame.kinds:
         times = frame.text(clock := frame.kinds.index("time"))
     else:
-        hours = [i for i, name in enumerate(frame.names) if name.casefold() in _HOUR_NAMES]
-        if not hours or frame.columns[column].is_unique().all():
+        hour = position_of("hour", frame.names)
+        if hour is None or frame.columns[column].is_unique().all():
             return None
-        times = frame.text(clock := hours[0]) + ":00"
+        times = frame.text(clock := hour) + ":00"
+        if not times.str.contains("^[0-2]?[0-9]:").all():
+            return None
     days, form = frame.text(column), frame.dialect.date_format
     if days.str.contains(":", literal=True).any():
         days = days.str.replace(" 00:00:00[.0]*$", "")

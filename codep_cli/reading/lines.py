@@ -12,7 +12,7 @@ import polars as pl
 from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import counted
-from codep_cli.reading.cells import DATE, SPOILT_NUMBER, heads_dates, number_pattern
+from codep_cli.reading.cells import DATE, DATED_VALUES, SPOILT_NUMBER, heads_dates, number_pattern
 from codep_cli.reading.dialect import Dialect, split_line
 from codep_cli.reading.header import Header
 from codep_cli.reading.quoting import QUOTED, joined_cells, with_sound_quotes
@@ -60,7 +60,8 @@ def table_body(data: bytes, skipped: int, header: Header, dialect: Dialect, labe
     def place(line: int) -> str:
         return f"{label}, line {numbers[line]}"
 
-    end, notes = _Extent(text, separator, header, fits, blank, set(above), place).find(stray)
+    extent = _Extent(text, separator, header, fits, blank, set(above), dialect.gaps, place)
+    end, notes = extent.find(stray)
     inside = np.arange(len(text)) < end
     # A line of separators alone is a row of gaps, and so is a blank line in a single column.
     rows = inside & ~comment & ~notes & ~(blank & (count != header.width))
@@ -89,7 +90,8 @@ def _row_pattern(header: Header, dialect: Dialect, mark: str) -> str:
     if "date" in header.kinds:
         before = f"^(?:{cell}{mark}){{{header.kinds.index('date')}}}"
         broken = rf'[0-9][^{mark}]*{mark}.*[0-9]"?{mark}*\s*$'
-        return rf'{before}\s*"?\s*(?:(?:{DATE}|\d[-\d/.:－／： ]*)\s*"?\s*(?:{mark}|$)|{broken})'
+        whole = rf'(?:{DATE}|\d[-\d/.:－／： ]*)\s*"?\s*(?:{mark}|$)'
+        return rf'{before}\s*"?\s*(?:{whole}|{broken}|{DATED_VALUES})'
     if "number" not in header.kinds:
         return mark if header.width > 1 else ""
     gaps = "|".join(pl.escape_regex(gap) for gap in sorted(dialect.gaps))
@@ -111,6 +113,7 @@ class _Extent(NamedTuple):
     fits: Bools
     blank: Bools
     above: set[str]  # the titles and the header
+    gaps: frozenset[str]
     place: Callable[[int], str]
 
     def find(self, stray: Bools) -> tuple[int, Bools]:
@@ -178,7 +181,11 @@ class _Extent(NamedTuple):
             values = (cell for i, cell in enumerate(cells) if i != at)
             return (
                 not any(map(starts_as_summary, cells[: at + 1]))
-                and bool(re.search("^$|[0-9]|###", cells[at]) or (at and cells[0]))
+                and bool(
+                    re.search("[0-9]|###", cells[at])
+                    or cells[at].lower() in self.gaps
+                    or (at and cells[0])
+                )
                 and _holds_number(values)
             )
         if kinds[0] == "text":

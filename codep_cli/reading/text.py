@@ -11,7 +11,7 @@ import polars as pl
 from codep_cli.arrays import Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import warn
-from codep_cli.reading.cells import decimal_shown, gap_marks
+from codep_cli.reading.cells import DATED_VALUES, decimal_shown, gap_marks
 from codep_cli.reading.clean_rows import clean_table
 from codep_cli.reading.dialect import Dialect, find_separator
 from codep_cli.reading.frame import Frame, require_room
@@ -90,9 +90,8 @@ def read_text(
     frame = Frame(
         label, names, table.get_columns(), dialect, lines, bool(header.names), tuple(omissions)
     )
-    is_undated = (
-        "date" in header.kinds and not str(table[-1, header.kinds.index("date")] or "").strip()
-    )
+    last_date = table[-1, header.kinds.index("date")] if "date" in header.kinds else True
+    is_undated = str(last_date or "").strip().lower() in dialect.gaps
     return _without_total(frame, lines[:-1]) if is_undated else frame
 
 
@@ -133,6 +132,13 @@ def _top(content: Content, label: str, options: FileOptions, keeps_text: KeepsTe
         for i, row in enumerate(rows[: header.start])
         if i not in header.used and any(map(str.strip, row)) and not row[0].startswith("sep=")
     ]
+    for line in titles:
+        is_under_names = line - skipped > starts[max(header.used, default=0)]
+        if is_under_names and re.match(f'"?{DATED_VALUES}', head[line - skipped - 1]):
+            raise DataError(
+                f"{label}, line {line}: {head[line - skipped - 1][:60]!r} looks like data, but is "
+                "not parted into cells as the later lines are. Mend it, or give --skip-rows."
+            )
     return _Top(header, sample[: max(2, _CELLS_TO_TYPE // header.width)], body, height, titles)
 
 

@@ -10,8 +10,8 @@ import polars as pl
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
+from codep_cli.reading.date_order import Moments
 from codep_cli.reading.dates import (
-    Moments,
     counted_dates,
     day_or_month_advice,
     parse_dates,

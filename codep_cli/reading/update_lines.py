@@ -8,7 +8,7 @@ import polars as pl
 from codep_cli.arrays import Ints
 from codep_cli.reading.cells import kind_of
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
-from codep_cli.reading.header import is_comment
+from codep_cli.reading.head_rows import is_comment
 from codep_cli.reading.update_cells import Decoder
 from codep_cli.reading.update_columns import Columns
 from codep_cli.streaming.arrivals import Arrivals

@@ -16,6 +16,7 @@ from codep_cli.scheduling.resources import Resources
 
 _ROWS_TO_JUDGE = 200
 _BYTES_PER_CELL = 150  # the sheet is held densely, as cells, as text and as numbers
+_DAY_OF_A_LONE_TIME = "1899-12-31 "
 _FILLED_CELL = ' r="[A-Z]{1,3}[0-9]+"(?:[^>]*[^/>])?>'
 
 
@@ -46,7 +47,7 @@ def sheet_as_text(
     cells = [
         pl.when(pl.lit(words).str.contains(r"^-?(0|[1-9][0-9]*)\.[0-9]*$|^-?0$") & (exact != 0))
         .then(pl.lit(exact.cast(pl.String).str.replace(r"(\.[0-9]{3})$", "${1}0")))
-        .otherwise(pl.lit(words))
+        .otherwise(pl.lit(words).str.strip_prefix(_DAY_OF_A_LONE_TIME))
         .alias(words.name)
         for words, exact in zip(text, numbers, strict=True)
     ]

@@ -14,6 +14,7 @@ from codep_cli.scheduling.resources import Resources
 from tests.bench.timing import print_header, print_row, time_call, time_command
 
 SHAPES = {"market": (1244, 1440), "wide": (250, 20_000), "tall": (5_000_000, 4)}
+FORMS = ("csv", "parquet", "european", "footer", "spaces", "dollars", "long")
 
 _READ_IN_A_PROCESS = {
     "Polars": "import polars as pl, sys;"
@@ -30,7 +31,7 @@ def run(options):
     )
     with tempfile.TemporaryDirectory() as folder:
         for shape, size in SHAPES.items():
-            for form in ("csv", "parquet", "european", "footer", "dollars", "long"):
+            for form in FORMS:
                 if re.search(options.only, f"{shape} {form}"):
                     _compare(f"{shape} {form}", _table(*size), form, Path(folder))
 
@@ -57,12 +58,14 @@ def _compare(case, table, form, folder):
     elif form == "footer":
         path = folder / "footer.csv"
         path.write_bytes(b"A title\n" + clean.read_bytes() + b"\nSource: a benchmark\n")
+    elif form == "spaces":
+        path = folder / "spaces.csv"
+        table.write_csv(path, separator=" ")
     elif form == "dollars":
         path = folder / "dollars.csv"
         table.with_columns(("$" + pl.col(pl.Float64).cast(pl.String)).name.keep()).write_csv(path)
-    repeats = 3 if path == clean else 1
-    theirs = time_call(partial(bare, clean), repeats)[0]
-    ours, found = time_call(partial(read_series, [path], Resources.of()), repeats)
+    theirs = time_call(partial(bare, clean), 3)[0]
+    ours, found = time_call(partial(read_series, [path], Resources.of()), 3)
     np.testing.assert_array_equal(found.values[-1], table.to_series(-1))
     del found
     peer, own = (

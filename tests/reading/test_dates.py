@@ -140,5 +140,15 @@ def test_columns_that_label_rows_are_no_series(read, head, cells, expected):
     assert (found.names, labels(found)[-1]) == (("x",), expected)
 
 
-def test_a_measured_time_is_a_series(read):
-    assert read(table(["0.4", "0.7", "0.5"], "reaction time")).names == ("reaction time", "x")
+@pytest.mark.parametrize(
+    ("head", "cells", "name"),
+    [
+        ("reaction time", ["0.4", "0.7", "0.5"], "reaction time"),
+        ("T (C)", ["0.4", "0.7", "0.9"], "T (C)"),
+        ("year,mm", ["2020,812", "2021,700"], "mm"),
+        ("YY", ["1200", "1300", "1250"], "YY"),
+        ("date,hour", ["2024-01-02,7", "2024-01-03,9"], "hour"),
+    ],
+)
+def test_measurements_under_like_headings_are_series(read, head, cells, name):
+    assert read(table(cells, head)).names == (name, "x")

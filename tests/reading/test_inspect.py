@@ -86,3 +86,8 @@ def test_control_characters_in_names_are_spelled_out(codep, save):
 def test_bad_data_and_bad_usage(codep, save):
     assert codep("inspect", "absent.csv").exit_code == 1
     assert codep("inspect", save(MESSY), "--decimal", "x").exit_code == 2
+
+
+def test_a_guess_at_day_or_month_is_called_one(codep, save):
+    done = codep("inspect", save("d,x\n01/02/2024,1\n02/02/2024,2\n"))
+    assert "day first, by a guess" in done.stdout

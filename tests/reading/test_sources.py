@@ -5,7 +5,7 @@ import io
 import os
 import subprocess
 import sys
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -158,6 +158,12 @@ def test_a_workbook_is_read_by_the_rules_of_text_with_every_digit(read, caplog):
     assert_is_the_table(found)
     assert [omission.names for omission in found.omissions] == [["2"], ["9"]]
     assert not caplog.messages
+
+
+def test_a_workbook_gives_days_and_times_in_two_columns(read):
+    rows = {f"A{2 + i}": [DAYS[0], time(9, i), 1.5] for i in range(2)}
+    found = read(workbook(s={"A1": ["date", "time", "x"], **rows}))
+    assert found.index.astype(str).tolist() == ["2024-01-02T09:00:00", "2024-01-02T09:01:00"]
 
 
 def test_sheets(read, caplog):
