@@ -13,6 +13,7 @@ from codep_cli.errors import UsageError, choose
 from codep_cli.writing.atomic import replacing
 
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 _ROW_GROUP = 50_000  # Polars holds several at once, and its default would not fit a small --memory
 
 
@@ -79,13 +80,11 @@ def write_more_csv(batch: pl.DataFrame, file: BinaryIO) -> None:
     """Rows without a header."""
     safe = batch.clone()
     for position, dtype in enumerate(batch.dtypes):
-        if dtype in (pl.String, pl.Categorical, pl.Enum):
+        if isinstance(dtype, _TEXT):
             text = batch.to_series(position).cast(pl.String)
             safe.replace_column(position, spreadsheet_safe(text))
-    # Polars writes to a buffer, so that a closed pipe or a full disk is Python's own error.
-    buffer = io.BytesIO()
-    safe.write_csv(buffer, include_header=False)
-    file.write(buffer.getbuffer())
+    with _Sink(file) as sink:
+        safe.write_csv(sink, include_header=False)
 
 
 def _write_csv(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
@@ -124,7 +123,7 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     rest = iter(batches)
     first = next(rest)
 
-    sink: Any = _Sink(file)
+    sink = _Sink(file)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         yield first
@@ -134,19 +133,27 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             sink.failure = error
             raise
 
-    try:
+    with sink as target:
         table = register_io_source(source, schema=first.schema)
-        table.sink_parquet(sink, row_group_size=_ROW_GROUP)
-    except pl.exceptions.PolarsError as error:
-        raise sink.failure or OSError(str(error).splitlines()[0]) from error
+        table.sink_parquet(target, row_group_size=_ROW_GROUP)
 
 
 class _Sink:
     """Keeps the reason for a failure, which Polars turns into an error of its own."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.flush = file, file.flush
+        self._file = file
         self.failure: Exception | None = None
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self.failure:
+            raise self.failure from None
+
+    def flush(self) -> None:
+        """Left to the file's owner."""
 
     def write(self, data: bytes) -> int:
         try:
