@@ -1,40 +1,30 @@
 """`Stream`: the results of a search, kept exact on a live feed."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import date
-from itertools import chain, compress
+from itertools import chain
+from threading import Event as Flag
 from time import monotonic, perf_counter
 from typing import Any, Self, Unpack
 
 import numpy as np
 import polars as pl
 
+from codep_cli.api.stream_engine import Engine
 from codep_cli.api.stream_history import History
-from codep_cli.api.stream_memory import Memory, limits_of, require_same, restore_slots
 from codep_cli.api.stream_settings import Settings, StreamOptions
 from codep_cli.errors import UsageError
-from codep_cli.jit import loading_seconds
-from codep_cli.messages import counted, first_few, note
 from codep_cli.reading.frames import is_path
-from codep_cli.reading.update_cells import Decoder
 from codep_cli.reading.update_folder import read_folder
-from codep_cli.reading.updates import Batch, read_updates
-from codep_cli.search.census import two_figures
-from codep_cli.search.engine import OverflowOfResults
-from codep_cli.search.records import record_type
-from codep_cli.streaming.arrivals import Losses
-from codep_cli.streaming.events import Epoch, Event, changes, described
-from codep_cli.streaming.logbook import Logbook
-from codep_cli.streaming.pacer import Pacer
-from codep_cli.streaming.tracker import Tracker
-from codep_cli.streaming.window import Window, look_back
+from codep_cli.reading.updates import Batch, is_piped, read_updates
+from codep_cli.streaming.events import Epoch, Event, described
 from codep_cli.writing.stream_state import StateFile
 
-_SAVING_EVERY = 1.0  # seconds, while updates come faster than they are taken
-_SAVING_WITHOUT_EVENTS = 5.0  # and while a pipe brings updates that change no result
+_SAVING_EVERY = 1.0  # seconds
+_SAVING_SHARE = 0.1  # of the time, at most, for saves that no event calls for
+_PARTING_PATIENCE = 5.0  # seconds for a last save, once the process is told to stop
 _QUIET = 1.0  # seconds of silence that end an epoch whose length is not in seconds
-_WINDOW_COPIES = 8  # of a float for each cell: fed, marked, transformed and being saved
 
 
 class Stream:
@@ -46,17 +36,20 @@ class Stream:
     """
 
     def __init__(self, history: Any, **options: Unpack[StreamOptions]) -> None:
-        self._settings = Settings.of(options)
-        self._losses, self._logbook, self._began = Losses(), Logbook(), perf_counter()
-        self._batch: tuple[Batch, int] | None = None  # the latest, and how much of it is taken
-        self._saved_at, self._unsaved, self._closed = monotonic(), False, False
+        self._settings, self._began = Settings.of(options), perf_counter()
         state = options.get("state")
         self._state = StateFile(state) if state else None
         try:
-            self._start(History(history, self._settings))
+            self._engine = Engine(History(history, self._settings), self._settings, self._state)
         except BaseException:
             self._release()
             raise
+        self._memory, self._closed = self._engine.memory, False
+        self._batch: tuple[Batch, int] | None = None  # the latest, and how much of it is taken
+        self._saved_at, self._saving_takes = monotonic(), 0.0
+        self._unsaved, self._may_repeat = not self._engine.resumed, self._engine.resumed
+        self._listening, self._parting = False, False  # to a pipe; and about to stop doing so
+        self._parted = Flag()
 
     @property
     def names(self) -> list[str]:
@@ -81,16 +74,7 @@ class Stream:
 
     @property
     def stats(self) -> dict[str, Any]:
-        return {
-            "totalDuration": perf_counter() - self._began,
-            "nSeries": len(self._memory.names),
-            "window": self._memory.length,
-            "nResults": self.n_results,
-            "skipped": dict(self._losses.counts),
-            "sittingOut": self._sitting_out() if len(self._tracker.taking_part) else None,
-            "history": self._history_stats,
-            **self._logbook.stats(),
-        }
+        return {"totalDuration": perf_counter() - self._began, **self._engine.stats()}
 
     def best(self, count: int | None = None) -> list[Event]:
         """The first rows of `results`, as plain values."""
@@ -99,11 +83,16 @@ class Stream:
 
     def push(self, updates: Any) -> list[Epoch]:
         """Take wide rows or ticks: a frame, an array, or a mapping of columns or of one row."""
+        decoder, row = self._engine.decoder, None
         if isinstance(updates, Mapping):
-            updates = {name: _listed(cells) for name, cells in updates.items()}
+            row = decoder.row(list(map(str, updates)), list(updates.values()))
+            updates = row or {name: _listed(cells) for name, cells in updates.items()}
         elif isinstance(updates, np.ndarray | list | tuple):
             updates = np.atleast_2d(updates)
-        return [epoch for some in self._deliveries(self._batches(updates), []) for epoch in some]
+            if updates.shape == (1, updates.size) and updates.size != 3:  # three may be a tick
+                row = decoder.row([""] * updates.size, updates[0].tolist())
+        batches = [Batch(row, afresh=True)] if row else self._batches(updates)
+        return [epoch for some in self._deliveries(batches, []) for epoch in some]
 
     def tick(self, time: Any, name: str, value: float) -> list[Epoch]:
         """Take one tick. `push` is much quicker for many."""
@@ -118,14 +107,24 @@ class Stream:
         for epochs in self.deliveries(updates):
             yield from epochs
 
-    def deliveries(self, updates: Any = None) -> Iterator[list[Epoch]]:
+    def deliveries(self, updates: Any = None) -> Generator[list[Epoch], None, None]:
         """As `feed`, but in the lists that one save of the state covers.
 
         A list counts as delivered once the next is asked for.
         """
         batches = [] if updates is None else self._batches(updates)
-        yield from self._deliveries(batches, self._ending())
-        self._losses.sum_up()
+        self._listening = is_piped(updates)
+        try:
+            yield from self._deliveries(batches, self._ending())
+        finally:
+            self._listening = False
+        self._engine.losses.sum_up()
+
+    def save_before_exit(self) -> None:
+        """For another thread: wait until all that a pipe has brought is in the state."""
+        if self._state and self._listening and not self._closed:
+            self._parting = True
+            self._parted.wait(_PARTING_PATIENCE)
 
     def close(self) -> None:
         """Save the state, if there is one, and let another run have it."""
@@ -142,60 +141,10 @@ class Stream:
         """After an error the last save stands, since the window may be half updated."""
         self._release() if kind else self.close()
 
-    def _start(self, history: History) -> None:
-        settings, state = self._settings, self._state
-        question, saved = settings.question, state.load() if state else None
-        empty = np.empty(0, record_type(question.query.pattern))
-        if state and saved:
-            with state.checked():
-                require_same(state.path, saved[0]["query"], settings.identity())
-                memory = Memory.unpacked(*saved, empty)
-            history.keep(memory.names, state.path)
-        table = history.table
-        targets, barring = question.targets(table), question.barring(table, settings.resources)
-        identity = settings.identity() | limits_of(table, targets, barring) if state else {}
-        spent = look_back(settings.transforms)
-        if not saved:
-            length = settings.window or history.length(spent)
-            memory = Memory(identity, list(table.names), length, history.timeline(), empty)
-        settings.resources.require(
-            8 * _WINDOW_COPIES * table.n_series * (memory.length + spent), "That --window"
-        )
-        self._memory, self._history_stats = memory, table.stats()
-        self._window = Window(
-            table.n_series, memory.length, settings.aggregate, settings.transforms
-        )
-        self._pacer = Pacer(
-            self._window, settings.schedule, memory.timeline, self._losses, memory.pace
-        )
-        self._tracker = Tracker(
-            question.query,
-            targets,
-            barring,
-            settings.resources,
-            settings.mode,
-            settings.max_results,
-        )
-        self._decoder = Decoder(history.expected(), memory.timeline, self._losses)
-        self._backlog: list[Batch] = []
-        if state and saved:
-            with state.checked():
-                require_same(state.path, memory.query, identity)
-                restore_slots(self._window.slots, saved[1])
-            self._backlog = history.gains(memory.pace, self._window.slots.without_tick)
-        else:
-            history.check()
-            self._pacer.start(history.times, table.values)
-            self._end_epoch()
-            history.diagnose(self._window.values)
-            if names := self._sitting_out():
-                count = counted(len(names), "series")
-                note(f"{count} sit out until they vary over the window: {first_few(names)}.")
-
     def _batches(self, updates: Any) -> Iterator[Batch | None]:
         bookmarks = self._memory.bookmarks if self._state else None
         read = read_folder if is_path(updates) and os.path.isdir(updates) else read_updates
-        return read(updates, self._decoder, self._settings.resources, bookmarks)
+        return read(updates, self._engine.decoder, self._settings.resources, bookmarks)
 
     def _deliveries(
         self, batches: Iterable[Batch | None], ending: Iterable[None]
@@ -205,15 +154,22 @@ class Stream:
             raise UsageError("The stream is closed.")
         self._note_place()  # of a feed that the caller broke off
         yield from self._delivered()
-        backlog, self._backlog = self._backlog, []
+        engine = self._engine
+        backlog, engine.backlog = engine.backlog, []
         heard_at = monotonic()
         for batch in chain(backlog, batches):
             if batch is None:
                 if self._memory.pace.waiting and monotonic() - heard_at > self._patience():
                     self._end_epoch()
                 yield from self._delivered()
+                if self._parting:
+                    self._save()
+                    self._parted.set()
                 continue
-            for taken in self._pacer.take(batch.arrivals):
+            if batch.afresh and self._may_repeat:
+                self._may_repeat = False
+                engine.pacer.expect_repeats()
+            for taken in engine.pacer.take(batch.arrivals):
                 self._batch = batch, taken
                 self._end_epoch()
                 if not self._state or monotonic() - self._saved_at > _SAVING_EVERY:
@@ -228,7 +184,7 @@ class Stream:
     def _delivered(self) -> Iterator[list[Epoch]]:
         memory = self._memory
         eventful = any(epoch.events for epoch in memory.unconfirmed)
-        due = monotonic() - self._saved_at > _SAVING_WITHOUT_EVENTS
+        due = monotonic() - self._saved_at > max(_SAVING_EVERY, self._saving_takes / _SAVING_SHARE)
         if self._unsaved and (eventful or due):
             self._save()
         if epochs := memory.unconfirmed:
@@ -239,7 +195,7 @@ class Stream:
 
     def _ending(self) -> Iterator[None]:
         if not self._state:  # or else the next run can still bear the line out
-            yield from self._pacer.trust()
+            yield from self._engine.pacer.trust()
         if self._memory.pace.waiting:
             yield
 
@@ -253,32 +209,13 @@ class Stream:
         )
 
     def _end_epoch(self) -> None:
-        memory, settings, start = self._memory, self._settings, perf_counter() - loading_seconds()
-        change, pace = self._window.refresh(), memory.pace
+        """After a failure the last save stands, since the results are half updated."""
         try:
-            mode = self._tracker.refresh(self._window.values, change)
-        except OverflowOfResults as overflow:
+            self._engine.end_epoch()
+        except BaseException:
             self._release()
-            raise UsageError(
-                f"The window has about {two_figures(overflow.estimate):,} results, and "
-                f"--max-results is {settings.max_results:,}. Raise --tau, or give --top-k."
-            ) from None
-        before, memory.results = memory.results, self._tracker.results
-        told: Any = [("snapshot", memory.results)]
-        if settings.emit == "changes":
-            told = zip(("leave", "enter"), changes(before, memory.results), strict=True)
-        number = memory.next_epoch
-        time = pace.rows if pace.now is None else memory.timeline.label(pace.now)
-        events = [
-            {"epoch": number, "time": time, "event": kind, **row}
-            for kind, records in told
-            for row in described(records, memory.names, settings.question.query)
-        ]
-        seconds = perf_counter() - loading_seconds() - start
-        epoch = Epoch(number, time, events, pace.waiting, mode, seconds, len(memory.results))
-        memory.unconfirmed.append(epoch)
-        memory.next_epoch, pace.waiting, self._unsaved = number + 1, 0, True
-        self._logbook.add(epoch)
+            raise
+        self._unsaved = True
 
     def _note_place(self) -> None:
         if self._state and self._batch and (after := self._batch[0].after):
@@ -286,18 +223,17 @@ class Stream:
         self._batch = None
 
     def _save(self) -> None:
+        began = monotonic()
         if self._state:
             self._note_place()
-            self._state.save(*self._memory.packed(self._window.slots))
+            self._state.save(*self._memory.packed(self._engine.window.slots))
         self._saved_at, self._unsaved = monotonic(), False
+        self._saving_takes = self._saved_at - began
 
     def _release(self) -> None:
         self._closed = True
         if self._state:
             self._state.close()
-
-    def _sitting_out(self) -> list[str]:
-        return list(compress(self._memory.names, ~self._tracker.taking_part))
 
 
 def _listed(cells: Any) -> Any:

@@ -13,8 +13,9 @@ from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.reading.frames import is_path
 from codep_cli.reading.series import read_inputs
-from codep_cli.reading.update_cells import as_times
 from codep_cli.reading.update_columns import Expected
+from codep_cli.reading.update_file import tell_of_open_line
+from codep_cli.reading.update_times import as_times
 from codep_cli.reading.updates import Batch, is_packed
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.gaps import FEWEST_ROWS
@@ -85,15 +86,21 @@ class History:
             diagnose(replace(self.table, values=window), outliers_matter=matter)
 
     def keep(self, names: list[str], state: str) -> None:
-        """Hold to the series of a saved state. A long history may have gained others since."""
-        position = {name: i for i, name in enumerate(self.table.names)}
+        """Hold to the series of a saved state. The history may have gained or lost some since."""
+        table, position = self.table, {name: i for i, name in enumerate(self.table.names)}
         if lost := [name for name in names if name not in position]:
-            raise other_query(state, f"it has series that this run lacks ({first_few(lost)})")
+            if 2 * len(lost) > len(names) or self.expected().series.keys() & lost:
+                raise other_query(state, f"it has series that this run lacks ({first_few(lost)})")
+            count = counted(len(lost), "series")
+            warn(f"Kept {count} of {state} (no longer in {table.source}): {first_few(lost)}.")
         if new := sorted(position.keys() - set(names), key=position.__getitem__):
-            if self._reading.parts[0].layout != "long":
-                raise other_query(state, f"it lacks series of this run ({first_few(new)})")
             warn(f"Left out {counted(len(new), 'series')} (not in {state}): {first_few(new)}.")
-        self.table = self.table.take_series(np.array([position[name] for name in names]))
+        places = np.array([position.get(name, -1) for name in names])
+        self.table = replace(table.take_series(places), names=tuple(names))
+        if lost:
+            self.table = self.table.with_values(
+                np.where(places[:, None] < 0, np.nan, self.table.values)
+            )
 
     def gains(self, pace: Pace, without_tick: Bools) -> list[Batch]:
         """What the history has gained since a state was saved.
@@ -105,11 +112,14 @@ class History:
             return []
         latest = pace.doubted.times[0] if pace.doubted else pace.now or 0.0
         first = pace.rows if times is None else int(times.searchsorted(latest))
-        rows = slice(first, table.n_rows - self._is_being_written())
+        rows = slice(first, table.n_rows)
         values = np.array(table.values[:, rows].T, order="C")
         stamps = np.full(len(values), np.nan) if times is None else times[rows]
         values[np.ix_(stamps == latest, ~without_tick | bool(pace.doubted))] = np.nan
         series = np.arange(table.n_series, dtype=np.int32)[None]
+        if not np.isnan(values[-1:]).all() and self._is_being_written():
+            tell_of_open_line(table.source, os.path.getsize(self._source))
+            values[-1] = np.nan
         return [] if np.isnan(values).all() else [Batch(Arrivals(stamps, series, values, True))]
 
     def _is_being_written(self) -> bool:

@@ -15,6 +15,7 @@ from codep_cli.search.records import Records
 from codep_cli.series.table import SeriesTable
 from codep_cli.streaming.arrivals import Arrivals
 from codep_cli.streaming.events import Epoch
+from codep_cli.streaming.ledger import Ledger
 from codep_cli.streaming.pacer import Pace
 from codep_cli.streaming.slots import Cells, Slots
 from codep_cli.streaming.timeline import Timeline
@@ -28,6 +29,7 @@ class Memory:
     length: int  # of the window
     timeline: Timeline
     results: Records  # as of the last epoch
+    ledger: Ledger | None  # only if values add up
     pace: Pace = field(default_factory=Pace)
     next_epoch: int = 0
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
@@ -43,6 +45,7 @@ class Memory:
             "now": pace.now,
             "rows": pace.rows,
             "waiting": pace.waiting,
+            "replaying": pace.replaying,
             "doubtedIsWide": doubted.wide if doubted else None,
             "nextEpoch": self.next_epoch,
             "bookmarks": {name: mark._asdict() for name, mark in self.bookmarks.items()},
@@ -52,6 +55,8 @@ class Memory:
         arrays |= {"scores": self.results["score"], "members": self.results["members"]}
         if doubted:
             arrays |= dict(zip(_DOUBTED, doubted[:3], strict=True))
+        if self.ledger:
+            arrays |= dict(zip(_LEDGER, map(np.asarray, self.ledger.held()), strict=True))
         return record, arrays
 
     @classmethod
@@ -59,6 +64,13 @@ class Memory:
         results = np.empty(len(arrays["scores"]), empty.dtype)
         results["score"], results["members"] = arrays["scores"], arrays["members"]
         pace = Pace(record["now"], record["rows"], record["waiting"])
+        pace.replaying = record.get("replaying", False)
+        ledger = None
+        if _LEDGER[0] in arrays:
+            times, prints, forgotten = (arrays[name] for name in _LEDGER)
+            ledger = Ledger(times, prints, float(forgotten))
+        elif record["query"]["aggregate"] != "last":  # version 1 had none
+            ledger = Ledger.empty()
         if (wide := record["doubtedIsWide"]) is not None:
             times, series, values = (arrays[name] for name in _DOUBTED)
             pace.doubted = Arrivals(times, series, values, wide)
@@ -68,6 +80,7 @@ class Memory:
             record["window"],
             Timeline(**record["timeline"]),
             results,
+            ledger,
             pace,
             record["nextEpoch"],
             {name: Bookmark(**mark) for name, mark in record["bookmarks"].items()},
@@ -76,6 +89,7 @@ class Memory:
 
 
 _DOUBTED = ("doubted_times", "doubted_series", "doubted_values")
+_LEDGER = ("ledger_times", "ledger_prints", "ledger_forgotten")
 
 
 def restore_slots(slots: Slots, arrays: Arrays) -> None:
@@ -97,7 +111,7 @@ def limits_of(
 
 def require_same(path: str, saved: dict[str, Any], asked: dict[str, Any]) -> None:
     for flag, value in asked.items():
-        if saved[flag] != value:
+        if saved.get(flag, value) != value:  # version 1 did not keep --value
             was, now = ("none" if each is None else each for each in (saved[flag], value))
             cause = f"its --{flag} is {was}, not {now}"
             if flag == "barred":

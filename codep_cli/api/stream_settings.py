@@ -54,6 +54,8 @@ class Settings:
         require_known(options, StreamOptions.__optional_keys__)
         given = {key: value for key, value in options.items() if value is not None}
         get = given.get
+        if get("state") == "":  # as from a variable that cron does not set
+            raise UsageError("--state takes the name of a file, and is empty.")
         return cls(
             Question.of(given),
             parse_transforms(get("transform")),
@@ -100,4 +102,5 @@ class Settings:
             "window": self.window and int(self.window),
             "slot": self.schedule.slot,
             "aggregate": self.aggregate,
+            "value": self.reading.get("value"),
         }

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from codep_cli.api.stream import Stream
@@ -43,10 +43,11 @@ def run_and_deliver(
             sinks.append(stack.enter_context(_live_view(stream)))
         elif not file:
             sinks.append(_print)
-        for epochs in stream.deliveries(updates):
-            any_events |= any(epoch.events for epoch in epochs)
-            for sink in sinks:
-                sink(epochs)
+        with finally_do(stream.save_before_exit), closing(stream.deliveries(updates)) as deliveries:
+            for epochs in deliveries:
+                any_events |= any(epoch.events for epoch in epochs)
+                for sink in sinks:
+                    sink(epochs)
     return any_events
 
 
@@ -61,6 +62,8 @@ def _check(
         choose("--format", flags.format, ["jsonl"])
     elif file and file.lower().endswith(_OTHER_FORMATS):
         raise UsageError(f"A stream appends JSON Lines, so give -o a .jsonl file; not {file}.")
+    if "" in (file, flags.stats):  # as from a variable that cron does not set
+        raise UsageError("-o and --stats take the name of a file, and one is empty.")
     if history == updates == "-":
         raise UsageError("Standard input can be the history or the updates, not both.")
     inputs = [history, updates, options["groups"], options["positions"]]

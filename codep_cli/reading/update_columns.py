@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from codep_cli.errors import DataError
 from codep_cli.reading.cells import heads_dates, kind_of
-from codep_cli.reading.dates import Dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.index import COUNTER_NAMES
 from codep_cli.reading.joining import series_names
 from codep_cli.reading.long_table import SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.series import Reading
+from codep_cli.reading.update_times import proven_order
 
 LEFT_OUT, UNKNOWN = -1, -2  # in place of a series: one of the history that is not used, or neither
 _VALUE_HEADINGS = ("value", "adj close", "price", "close", "last")
@@ -65,7 +63,7 @@ class Expected:
     def named(self, names: Sequence[str], *, one_series: bool = False) -> Columns | None:
         """The columns under this header; None if it is not that of a feed."""
         known = [i for i, name in enumerate(names) if name in self.series]
-        others = [i for i in range(len(names)) if i not in known or one_series]
+        others = [i for i in range(len(names)) if one_series or names[i] not in self.series]
         key = _headed(names, range(len(names)), self.options.get("series"), SERIES_HEADINGS)
         n_used = sum(self.series[names[i]] >= 0 for i in known if i != key)
         if not one_series and n_used and (key is None or n_used > 1):
@@ -110,14 +108,6 @@ class Expected:
             or names[i] == self.options.get("index")
         ]
         return likely[:1] or [i for i in candidates if i == 0 and (first or not names[i])]
-
-
-def proven_order(dates: Dates) -> str | None:
-    """The order of day and month, if a day past the 12th shows it."""
-    if not dates.order:
-        return None
-    into_month = dates.moments - dates.moments.astype("M8[M]")
-    return dates.order if (into_month >= np.timedelta64(12, "D")).any() else None
 
 
 def _headed(

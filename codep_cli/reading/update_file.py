@@ -1,16 +1,20 @@
 """The whole lines in a run of bytes, and the bookmark that says how far they reach."""
 
+import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from codep_cli.messages import note
+from codep_cli.messages import note, warn
 from codep_cli.reading.update_cells import Decoder
 from codep_cli.reading.update_lines import Gathered, Splitter
 
 BLOCK = 1 << 19
 _LONGEST_LINE = 1 << 26
 _SEAL_BYTES = 256
+_BUFFER = 512  # a writer that buffers stops at a multiple of this, wherever in a line that falls
 
 
 class Bookmark(NamedTuple):
@@ -19,33 +23,61 @@ class Bookmark(NamedTuple):
     seal: int = 0  # a checksum of what comes just before the offset, to tell a new file
     heading: str = ""  # the line that showed the columns
     taken_line: int = 0  # in a folder's file, lines past the offset are taken as far as this one
+    rest: str = ""  # a last line that lacked its end but may be whole, a character for each byte
+
+    def fits(self, path: str | Path) -> bool:
+        sealed = _bytes_before(self.offset, path)
+        return len(sealed) == min(self.offset, _SEAL_BYTES) and seal_of(sealed) == self.seal
 
 
 def seal_of(data: bytes) -> int:
     return zlib.crc32(data[-_SEAL_BYTES:])
 
 
+def rotated(path: str, bookmark: Bookmark) -> str | None:
+    """The file that the bookmark is of, if it is still there under a name such as ticks.csv.1."""
+    folder, stem = Path(path).parent, Path(path).name.partition(".")[0]
+    with suppress(OSError):
+        alike = [file for file in folder.iterdir() if file.name.startswith(stem) and file.is_file()]
+        for file in sorted(alike, key=os.path.getmtime, reverse=True):
+            if bookmark.line > 1 and os.access(file, os.R_OK) and bookmark.fits(file):
+                return os.fspath(file)
+    return None
+
+
+def tell_of_open_line(label: str, size: int) -> bool:
+    """Returns whether the line may be whole, as when a file is saved without a last line end."""
+    may_be_whole = size % _BUFFER > 0
+    (warn if may_be_whole else note)(
+        f"The last line of {label} has no line end, so it is left for a later run."
+    )
+    return may_be_whole
+
+
+def _bytes_before(offset: int, path: str | Path) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(max(offset - _SEAL_BYTES, 0))
+        return file.read(min(offset, _SEAL_BYTES))
+
+
 class Lines:
-    def __init__(self, label: str, decoder: Decoder, series: str | None) -> None:
-        self.splitter = Splitter(label, decoder, series)
-        self.resumable = self.resumed = False
+    def __init__(
+        self, label: str, decoder: Decoder, series: str | None = None, start: Bookmark | None = None
+    ) -> None:
+        """Without a `start` they cannot be read again, as from a pipe."""
+        self.splitter, self.start = Splitter(label, decoder, series), start
         self.waiting: list[bytes] = []  # whole lines that are not gathered yet
         self._latest: list[bytes] = []  # those of the last `gather`
-        self._before = Bookmark()
+        self._before = start or Bookmark()
         self._sealed = self._rest = b""  # the bytes just before the latest, and after the waiting
+        self.left = ""  # for the bookmark's `rest`
+        if self._before.heading:
+            self.splitter.settle(self._before.heading)
 
-    def blocks_of(self, path: str, bookmark: Bookmark | None) -> Iterator[bytes]:
-        self.resumable = True
+    def blocks_of(self, path: str) -> Iterator[bytes]:
+        self._sealed = _bytes_before(self._before.offset, path)
         with open(path, "rb") as file:
-            if bookmark:
-                file.seek(max(bookmark.offset - _SEAL_BYTES, 0))
-                sealed = file.read(min(bookmark.offset, _SEAL_BYTES))
-                if file.tell() == bookmark.offset and seal_of(sealed) == bookmark.seal:
-                    self._before, self._sealed, self.resumed = bookmark, sealed, True
-                    self.splitter.settle(bookmark.heading)
-                else:
-                    note(f"{path} is not the file of the last run, so it is read from its start.")
-                    file.seek(0)
+            file.seek(self._before.offset)
             yield from iter(lambda: file.read(BLOCK), b"")
 
     def add(self, block: bytes) -> None:
@@ -55,10 +87,12 @@ class Lines:
 
     def end(self, *, may_grow: bool) -> None:
         """Settle a last line that has no line end."""
-        if self._rest and may_grow:
-            note(f"The last line of {self.splitter.label} has no end yet, so it is left for later.")
-        elif self._rest:
+        if self._rest and not may_grow:
             self.waiting.append(self._rest)
+        elif self._rest:
+            size = self.bookmark().offset + len(self._rest)
+            if tell_of_open_line(self.splitter.label, size):
+                self.left = self._rest.decode("latin-1")
 
     def gather(self, into: Gathered) -> None:
         self._before = self.bookmark()
@@ -75,4 +109,5 @@ class Lines:
             self._before.line + len(lines),
             seal_of(self._sealed + data),
             self.splitter.heading,
+            rest=self.left,
         )

@@ -31,21 +31,23 @@ def read_folder(
     are.
     """
     paths, saved = _files(Path(folder), decoder), bookmarks or {}
-    starts = {path.name: saved.get(path.name, Bookmark()) for path in paths}
+    kept = {path.name: mark for path in paths if (mark := saved.get(path.name)) and mark.fits(path)}
+    replaced = [path for path in paths if path.name in saved and path.name not in kept]
+    if open_lines := {path: saved[path.name] for path in replaced if saved[path.name].rest}:
+        yield _left_over(open_lines, decoder)
+    starts = {path.name: kept.get(path.name, Bookmark()) for path in paths}
     ends, parts, gathered = {}, [], Gathered()
     for path in paths:
-        lines = Lines(os.fspath(path), decoder, path.stem)
-        for block in lines.blocks_of(os.fspath(path), starts[path.name]):
+        lines = Lines(os.fspath(path), decoder, path.stem, starts[path.name])
+        for block in lines.blocks_of(os.fspath(path)):
             lines.add(block)
             lines.gather(gathered)
         lines.end(may_grow=bookmarks is not None)
         lines.gather(gathered)
         ends[path.name] = lines.bookmark()
-        if not lines.resumed:
-            starts[path.name] = Bookmark()
         if len(gathered.lines) >= _DECODED_AT_ONCE or path == paths[-1]:
-            arrivals, kept = decoded(gathered, lines.splitter, decoder)
-            parts.append((arrivals, np.array(gathered.lines, np.int64)[kept]))
+            arrivals, usable = decoded(gathered, lines.splitter, decoder)
+            parts.append((arrivals, np.array(gathered.lines, np.int64)[usable]))
             resources.require(
                 _TICK_BYTES * sum(len(part[1]) for part in parts), f"Reading {folder}"
             )
@@ -72,7 +74,29 @@ def read_folder(
             for name, start in starts.items()
         }
 
-    yield Batch(Arrivals(times[order], series[order], values[order], False), after)
+    merged = Arrivals(times, series, values, False).lines(order)
+    yield Batch(merged, after, afresh=len(kept) < len(paths))
+
+
+def _left_over(bookmarks: dict[Path, Bookmark], decoder: Decoder) -> Batch:
+    """The last lines that lacked their end, of files that have been replaced since."""
+    gathered = Gathered()
+    for path, bookmark in bookmarks.items():
+        lines = Lines(os.fspath(path), decoder, path.stem, bookmark)
+        lines.add(bookmark.rest.encode("latin-1") + b"\n")
+        lines.gather(gathered)
+    ticks = decoded(gathered, lines.splitter, decoder)[0]
+    ticks = ticks.lines(ticks.times.argsort(stable=True))
+
+    def after(taken: int) -> Bookmarks:
+        done = ticks.series[:taken, 0].tolist()
+        return {
+            path.name: bookmark._replace(rest="")
+            for path, bookmark in bookmarks.items()
+            if taken == len(ticks.times) or decoder.expected.series[path.stem] in done
+        }
+
+    return Batch(ticks, after)
 
 
 def _files(folder: Path, decoder: Decoder) -> list[Path]:

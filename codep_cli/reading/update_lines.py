@@ -1,12 +1,15 @@
 """Lines of a text feed, gathered as they come and decoded many at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Ints
-from codep_cli.reading.cells import kind_of
+from codep_cli.reading.cells import PLAIN_NUMBER, kind_of
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
 from codep_cli.reading.head_rows import is_comment
 from codep_cli.reading.update_cells import Decoder
@@ -14,6 +17,7 @@ from codep_cli.reading.update_columns import Columns
 from codep_cli.streaming.arrivals import Arrivals
 
 _FILLER = " \t,;\x1a"  # of a line that says nothing
+_ODD_STARTS = frozenset(f"{_FILLER}#/\r\n\ufeff".encode())
 
 
 @dataclass
@@ -39,7 +43,12 @@ class Splitter:
     def gather(self, lines: list[bytes], lines_before: int, into: Gathered) -> int:
         """Returns how many lines it took: it stops ahead of a header that changes the columns."""
         encoding = self._decoder.expected.options.get("encoding") or "utf-8"
+        tried = False
         for at, raw in enumerate(lines):
+            if self.columns and not tried:
+                tried = True
+                if self._gathered_at_once(lines[at:], encoding, lines_before + at, into):
+                    break
             line = raw.decode(encoding, "replace").rstrip("\r\n").removeprefix("\ufeff")
             if not line.strip(_FILLER) or (line[0] in "#/ " and self._is_remark(line)):
                 continue
@@ -56,19 +65,56 @@ class Splitter:
             if not columns or len(cells) < width or any(map(str.strip, cells[width:])):
                 self._decoder.losses.add("brokenLines", 1, f"{self.label}, line {number}")
                 continue
-            into.lines.append(number)
-            into.dialect = self.dialect
-            into.values += [cells[i] for i in columns.values]
-            if columns.time:
-                into.times.append(" ".join([cells[i] for i in columns.time]))
-            if columns.key is not None:
-                into.names.append(cells[columns.key].strip())
-            elif self.series is not None:
-                into.names.append(self.series)
+            self._add(cells[:width], columns, [number], into)
         return len(lines)
+
+    def _gathered_at_once(
+        self, lines: list[bytes], encoding: str, lines_before: int, into: Gathered
+    ) -> bool:
+        """If they are all plain lines of data."""
+        columns, separator = self.columns, self.dialect.separator or ","
+        if not columns or separator == " " or not _ODD_STARTS.isdisjoint(map(itemgetter(0), lines)):
+            return False
+        if set(map(bytes.count, lines, repeat(separator.encode()))) != {len(columns.names) - 1}:
+            return False
+        text = b"".join(lines).decode(encoding, "replace")
+        if '"' in text or (self._has_header and self.heading in text):
+            return False
+        text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+        cells, width = text.replace("\n", separator).split(separator), len(columns.names)
+        if columns.key is None and self.series is None:
+            rows = (cells[start : start + width] for start in range(0, len(cells), width))
+            if any(map(self._is_new_header, rows)):
+                return False
+        self._add(cells, columns, range(lines_before + 1, lines_before + len(lines) + 1), into)
+        return True
+
+    def _add(
+        self, cells: list[str], columns: Columns, numbers: Sequence[int], into: Gathered
+    ) -> None:
+        """The cells of some lines, one after the other."""
+        width, (first, *others) = len(columns.names), columns.values
+        into.lines += numbers
+        into.dialect = self.dialect
+        if others:
+            into.values += [
+                cells[at + i] for at in range(0, len(cells), width) for i in columns.values
+            ]
+        else:
+            into.values += cells[first::width]
+        if len(columns.time) == 1:
+            into.times += cells[columns.time[0] :: width]
+        else:
+            into.times += map(" ".join, zip(*(cells[i::width] for i in columns.time), strict=True))
+        if columns.key is not None:
+            into.names += map(str.strip, cells[columns.key :: width])
+        elif self.series is not None:
+            into.names += [self.series] * len(numbers)
 
     def _is_new_header(self, cells: list[str]) -> bool:
         expected = self._decoder.expected
+        if PLAIN_NUMBER.fullmatch(cells[-1]):
+            return False
         names = [cell.strip() for cell in cells]
         n_known = len(expected.series.keys() & names)
         return (
@@ -118,7 +164,8 @@ def decoded(gathered: Gathered, splitter: Splitter, decoder: Decoder) -> tuple[A
         series = decoder.owners_of_columns(splitter.columns, splitter.label)
     else:
         series = decoder.owners(gathered.names, place)
-    times = pl.Series(gathered.times, dtype=pl.String) if gathered.times else None
+    cells = pl.Series(gathered.times, dtype=pl.String)
+    times = decoder.clock.times(cells, place) if gathered.times else None
     return decoder.arrivals(times, series, np.reshape(values, (-1, width)), wide, place)
 
 

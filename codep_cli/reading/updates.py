@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codep_cli.errors import DataError
+from codep_cli.messages import note
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.sources import standard_input
 from codep_cli.reading.update_cells import Decoder, unrecognised
-from codep_cli.reading.update_file import BLOCK, Bookmark, Lines, seal_of
+from codep_cli.reading.update_file import BLOCK, Bookmark, Lines, rotated, seal_of
 from codep_cli.reading.update_lines import Gathered, decoded
 from codep_cli.scheduling.resources import Resources
 from codep_cli.streaming.arrivals import Arrivals
@@ -29,6 +30,9 @@ _READ_WHOLE = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xff\
 class Batch(NamedTuple):
     arrivals: Arrivals
     after: Callable[[int], Bookmarks] | None = None  # where to go on, once so many are taken
+    afresh: bool = (
+        False  # whether its feed was read from the start, and so may repeat an earlier one
+    )
 
 
 def read_updates(
@@ -42,15 +46,29 @@ def read_updates(
     try:
         if path is None or path.startswith("s3://") or is_packed(path):
             yield _table(source, decoder, resources, bookmarks if path else None)
-        elif path == "-" or not os.path.isfile(path):
+        elif is_piped(path):
             label = "standard input" if path == "-" else path
-            yield from _text(Lines(label, decoder, None), _piped(path), decoder, may_grow=False)
+            yield from _text(Lines(label, decoder), _piped(path), decoder, may_grow=False)
         else:
-            lines = Lines(path, decoder, None)
-            blocks = lines.blocks_of(path, (bookmarks or {}).get(""))
-            yield from _text(lines, blocks, decoder, may_grow=bookmarks is not None)
+            start = (bookmarks or {}).get("", Bookmark())
+            if not start.fits(path):
+                yield from _left_over(path, start, decoder)
+                start = Bookmark()
+            lines = Lines(path, decoder, start=start)
+            yield from _text(lines, lines.blocks_of(path), decoder, may_grow=bookmarks is not None)
     except OSError as error:
         raise DataError(f"{error.filename or path}: {error.strerror}.") from error
+
+
+def _left_over(path: str, bookmark: Bookmark, decoder: Decoder) -> Iterator[Batch | None]:
+    """What the last run could not yet take of a file that has been replaced since."""
+    note(f"{path} is not the file of the last run, so it is read from its start.")
+    earlier = rotated(path, bookmark)
+    lines = Lines(earlier or path, decoder, start=bookmark)
+    blocks = (
+        lines.blocks_of(earlier) if earlier else filter(None, [bookmark.rest.encode("latin-1")])
+    )
+    yield from _text(lines, blocks, decoder, may_grow=False)
 
 
 def _text(
@@ -69,8 +87,10 @@ def _text(
             yield from batches()
     lines.end(may_grow=may_grow)
     yield from batches()
+    if lines.left:
+        yield _gathered(lines, decoder)  # empty, but its bookmark has that line
     all_broken = decoder.n_timed == n_timed and decoder.losses.counts["brokenLines"] > n_broken
-    if all_broken and not lines.resumed:
+    if all_broken and not (lines.start and lines.start.offset):
         raise DataError(unrecognised(lines.splitter.label))
 
 
@@ -82,7 +102,10 @@ def _gathered(lines: Lines, decoder: Decoder) -> Batch:
         line = gathered.lines[kept[taken]] - 1 if taken < len(kept) else None
         return {"": lines.bookmark(line)}
 
-    return Batch(arrivals, after if lines.resumable else None)
+    afresh = not lines.start or not (
+        lines.start.line > 1 or lines.start.rest
+    )  # a header is no proof
+    return Batch(arrivals, after if lines.start else None, afresh)
 
 
 def _piped(path: str) -> Iterator[bytes | None]:
@@ -117,6 +140,13 @@ def _piped(path: str) -> Iterator[bytes | None]:
             return
 
 
+def is_piped(source: Any) -> bool:
+    """Whether what is read from it is gone."""
+    if not is_path(source) or source == "-":
+        return is_path(source)
+    return os.path.exists(source) and not (os.path.isfile(source) or os.path.isdir(source))
+
+
 def is_packed(path: str) -> bool:
     if path == "-" or not os.path.isfile(path):
         return False
@@ -130,7 +160,7 @@ def _table(
     frame = open_frame(source, resources, decoder.expected.options, lambda *_: True, "the updates")
     arrivals = decoder.frame(frame)
     if bookmarks is None:
-        return Batch(arrivals)
+        return Batch(arrivals, afresh=True)
 
     def bookmark(rows: int) -> Bookmark:
         last = arrivals.lines(slice(max(rows - 8, 0), rows))
@@ -138,4 +168,5 @@ def _table(
 
     saved = bookmarks.get("", Bookmark())
     start = saved.offset if saved == bookmark(saved.offset) else 0
-    return Batch(arrivals.lines(slice(start, None)), lambda taken: {"": bookmark(start + taken)})
+    new = arrivals.lines(slice(start, None))
+    return Batch(new, lambda taken: {"": bookmark(start + taken)}, afresh=not start)

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints32
-from codep_cli.messages import counted, warn
-
-MICROSECONDS = 1e6  # in a second. Dates are held as a count of them since 1970
+from codep_cli.arrays import Bools, Floats, Ints, Ints32
+from codep_cli.messages import counted, note, warn
 
 _REASONS = {
     "brokenLines": ("line", "not readable"),
@@ -16,6 +14,7 @@ _REASONS = {
     "badValues": ("value", "not a usable number"),
     "tooOld": ("update", "older than the window"),
     "strayTimes": ("update", "far ahead of the rest of the feed"),
+    "repeats": ("update", "taken before"),
 }
 
 
@@ -27,7 +26,7 @@ class Arrivals(NamedTuple):
     values: Floats  # a row for each line; NaN is no value
     wide: bool
 
-    def lines(self, part: slice) -> "Arrivals":
+    def lines(self, part: slice | Bools | Ints) -> "Arrivals":
         series = self.series if self.wide else self.series[part]
         return Arrivals(self.times[part], series, self.values[part], self.wide)
 
@@ -39,7 +38,9 @@ class Arrivals(NamedTuple):
 class Losses:
     """A feed may never end, so each kind is told of at once, and whenever it grows tenfold."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, repeats_matter: bool) -> None:
+        """They do if values add up: then a true update can look just like an earlier one."""
+        self._repeats_matter = repeats_matter
         self.counts = Counter(dict.fromkeys(_REASONS, 0))
         self._told: Counter[str] = Counter()
 
@@ -56,4 +57,5 @@ class Losses:
     def _tell(self, kind: str, ending: str) -> None:
         noun, reason = _REASONS[kind]
         self._told[kind] = self.counts[kind]
-        warn(f"Left out {counted(self.counts[kind], noun)} ({reason}){ending}.")
+        tell = warn if kind != "repeats" or self._repeats_matter else note
+        tell(f"Left out {counted(self.counts[kind], noun)} ({reason}){ending}.")

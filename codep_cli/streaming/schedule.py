@@ -4,7 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypeVar
 
+from codep_cli.arrays import Floats
 from codep_cli.errors import UsageError, require_at_least
 
 _SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
@@ -13,6 +15,7 @@ _SHORTEST = 1e-6
 _HAIR = 1e-9  # of a span, so that 0.3 falls in the fourth span of 0.1
 
 Span = str | float | timedelta
+Times = TypeVar("Times", float, Floats)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Schedule:
         return cls(_parse("--slot", slot), _parse("--epoch", epoch), epoch_arrivals)
 
 
-def span_number(time: float, span: float) -> float:
+def span_number(time: Times, span: float) -> Times:
     """Spans count from time 0, so those of a day start at midnight."""
     return (time / span + _HAIR) // 1
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.jit import scan_kernel
+from codep_cli.streaming.arrivals import Arrivals
 
 AGGREGATES = ("last", "sum", "mean")
 _LAST, _SUM, _MEAN = range(3)
@@ -72,9 +73,13 @@ class Slots:
             np.minimum(self.changed_from, slot, out=self.changed_from)
         return slot
 
-    def put(self, slot: int, time: float, series: Ints32, values: Floats) -> None:
-        rule = self._aggregate, self._smallest
-        _put(*self._cells, self.changed_from, self.opened, *rule, slot, time, series, values)
+    def put(self, slot: int, lines: Arrivals) -> None:
+        rule, (times, series, values, _) = (self._aggregate, self._smallest), lines
+        _put(*self._cells, self.changed_from, self.opened, *rule, slot, times, series, values)
+
+    def contents(self, slot: int) -> bytes:
+        """To tell whether a slot has changed."""
+        return b"".join(cells[slot % self.capacity].tobytes() for cells in self._cells[:2])
 
     def since(self, slot: int, series: Ints | None) -> Floats:
         """Series × slots, up to the newest."""
@@ -107,13 +112,15 @@ def _put(
     aggregate: int,
     smallest: float,
     slot: int,
-    time: float,
+    times: Floats,
     owners: Ints32,
     ticks: Floats,
 ) -> None:
     place = slot % len(values)
-    for at in range(len(ticks)):
-        series, value = owners[at], ticks[at]
+    width = ticks.shape[1]
+    for cell in range(ticks.size):
+        line, at = divmod(cell, width)
+        time, series, value = times[line], owners[min(line, len(owners) - 1), at], ticks[line, at]
         mark = marks[place, series]
         if math.isnan(value) or (aggregate == _LAST and time < mark):
             continue

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codep_cli.streaming.arrivals import MICROSECONDS
-
+MICROSECONDS = 1e6  # in a second. Dates are held as a count of them since 1970
 _DAY = 86_400 * MICROSECONDS
 
 

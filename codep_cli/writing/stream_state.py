@@ -6,7 +6,7 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from codep_cli.errors import CodepError, DataError, UsageError
 from codep_cli.writing.atomic import explained, replacing
 
-FORMAT, VERSION = "codep stream state", 1
+FORMAT, VERSION = "codep stream state", 2
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -29,7 +29,7 @@ class StateFile:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
-        real = Path(os.path.realpath(path))
+        real = self._real = Path(os.path.realpath(path))
         if os.path.exists(path) and not real.is_file():
             raise UsageError(f"--state takes a plain file, and {self.path} is none.")
         with explained(self.path):
@@ -66,6 +66,13 @@ class StateFile:
         members: dict[str, Any] = {"record": np.frombuffer(text.encode(), np.uint8), **arrays}
         with replacing(self.path) as file:
             np.savez(file, **members)
+        if sys.platform != "win32":  # or a power cut could undo the save after its events are out
+            with suppress(OSError):
+                folder = os.open(self._real.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
 
     @contextmanager
     def checked(self) -> Iterator[None]:

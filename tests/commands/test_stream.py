@@ -6,6 +6,7 @@ import os
 import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -122,6 +123,14 @@ def test_a_new_header_is_followed(stream, rows, expected):
     assert stream("-", stdin=pieces[0] + "ERROR,ALFA\n" + pieces[1] + "ALFA\n")[0] == expected
 
 
+@pytest.mark.parametrize("spell", [str, lambda time: time])
+def test_a_lone_midnight_keeps_its_zone(spell):
+    zone = ZoneInfo("America/New_York")
+    times = [spell(datetime(2024, 1, 1, 20, tzinfo=zone) + timedelta(hours=i)) for i in range(5)]
+    stream = Stream(pl.DataFrame({"time": times[:4], "a": [1, 2, 4, 3], "b": [2, 1, 4, 4]}))
+    assert stream.push({"time": times[4], "a": 1, "b": 2})[-1].time == "2024-01-02T05:00:00Z"
+
+
 def test_day_and_month_are_never_guessed(stream, rows, expected):
     text = rows.write_csv(datetime_format="%d/%m/%Y %H:%M")
     assert "--date-format" in stream("-", stdin=text, status=1)[1]
@@ -171,6 +180,7 @@ def test_nothing_in_a_feed_stops_it_or_changes_a_result(stream, ticks, expected)
         "badValues": 3,
         "tooOld": 1,
         "strayTimes": 1,
+        "repeats": 0,
     }
     assert [epoch["nArrivals"] for epoch in stats["epochs"]] == [0] + [6] * 40
     assert all(epoch["duration"] > 0 for epoch in stats["epochs"])
@@ -249,6 +259,8 @@ def test_an_output_file_is_appended_to(stream, expected):
         ("--mode incremental --measure manhattan", 2, "--mode recompute"),
         ("-o events.csv", 2, ".jsonl"),
         ("--state rows.csv", 2, "is an input"),
+        ("--state=", 2, "is empty"),
+        ("--stats=", 2, "is empty"),
         ("--max-results 1", 2, "Raise --tau"),
     ],
 )

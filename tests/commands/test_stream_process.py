@@ -64,6 +64,19 @@ def test_ticks_end_an_epoch_by_a_later_time_or_by_silence(start):
     assert process.returncode == 0
 
 
+@pytest.mark.parametrize("sign", ["SIGTERM", "SIGKILL"])
+def test_a_pipe_keeps_its_open_epoch_when_stopped(start, sign):
+    flags = "--top-k 1 --emit snapshots --slot 10 --epoch-arrivals 2 --state state"
+    process = start(flags)
+    assert answer(process, "") == (0, 290)
+    assert answer(process, "300,s1,9\n301,s2,9\n302,s3,9\n") == (1, 301)
+    while sign == "SIGKILL" and b'"unconfirmed": []' not in Path("state").read_bytes():
+        time.sleep(0.05)
+    process.send_signal(getattr(signal, sign))
+    process.wait()
+    assert start(flags).communicate("")[0].startswith('{"epoch":2,"time":302,')
+
+
 def test_killed_at_random_moments_it_loses_no_event(start, codep):
     rng = np.random.default_rng(1)
     tick_frame(rough_ticks(rng, related(rng, 8, 99), 300, 6000)).write_csv("ticks.csv")

@@ -60,6 +60,99 @@ def test_other_feeds_that_grow(run, form):
     assert told == run("ticks.csv")
 
 
+@pytest.mark.parametrize("aggregate", ["last", "sum", "mean"])
+@pytest.mark.parametrize("form", ["file", "pipe", "parquet", "folder", "half written"])
+def test_what_is_fed_again_counts_once(codep, ticks, aggregate, form):
+    """Each tick comes twice at one time, first at another price, as a coarse clock would show."""
+    ticks, told = pl.read_csv(ticks), ""
+    ticks = pl.concat([ticks.with_columns(pl.col("value") + 1), ticks]).sort(
+        "time", maintain_order=True
+    )
+    flags = ["--transform", "diff", "--slot", "1m", "--window", 30, "--top-k", 3]
+    flags += ["--emit", "snapshots", "--aggregate", aggregate]
+    parts = [ticks[:120], ticks[60:240], ticks[:120], ticks[12:420], ticks[12:420], ticks[400:]]
+    if form == "half written":
+        parts = [parts[0], parts[1][:6], *parts[1:]]
+    updates = {"pipe": "-", "folder": "feed"}.get(form, "updates")
+    Path("feed").mkdir()
+    for part in parts:
+        (part.write_parquet if form == "parquet" else part.write_csv)("updates")
+        for (name,), own in part.group_by("name"):
+            own["time", "value"].write_csv(f"feed/{name}.csv")
+        run = codep(
+            "stream", "history.csv", updates, *flags, "--state", "state", stdin=part.write_csv()
+        )
+        told += run.stdout
+        assert all("taken before" in line for line in run.stderr.splitlines())
+    assert bool(run.stderr) == (aggregate != "last")
+    assert told == codep("stream", "history.csv", *flags, stdin=ticks.write_csv()).stdout
+
+
+def test_equal_ticks_all_count_and_a_restated_value_is_taken(ticks):
+    history = pl.DataFrame({"t": [0, 1, 2], "a": [1.0, 2, 4], "b": [1.0, 2, 0]})
+    query = {"measure": "euclidean", "pattern": "1,1"}
+    for aggregate, runs, last in [("sum", [[1, 1], [1, 1, 1]], 3), ("last", [[1], [2], [1]], 1)]:
+        for values in runs:
+            with Stream(history, state=aggregate, aggregate=aggregate, **query) as stream:
+                list(stream.feed({"t": [2] * len(values), "name": "b", "value": values}))
+        assert stream.results["similarity"].to_list() == [1 / (1 + 4 - last)]
+
+
+def test_rows_of_the_history_are_not_added_to_themselves(ticks):
+    history, query = (
+        pl.read_csv("history.csv"),
+        {"aggregate": "sum", "transform": "diff", "window": 30},
+    )
+    stream = Stream(history[:40], **query)
+    assert len(stream.push(history)) == 21
+    assert stream.best() == Stream(history, **query).best()
+
+
+def test_a_stray_row_that_is_fed_again_does_not_bear_itself_out(ticks):
+    stray = pl.read_csv("history.csv")[-1:].with_columns(time=pl.lit("2042-03-04T10:30:00"))
+    for _ in range(2):
+        with Stream("history.csv", state="state", **KEYWORDS) as stream:
+            assert not any(epoch.arrivals for epoch in stream.feed(stray))
+
+
+@pytest.mark.parametrize("form", ["rotated", "no line end", "no line ends in a folder"])
+def test_the_end_of_a_replaced_file_is_not_lost(run, ticks, form):
+    flags, told = ["--epoch-arrivals", 1, "--aggregate", "mean", "--emit", "snapshots"], ""
+    ticks = pl.read_csv(ticks).sort("time", "name")  # as a folder's are merged
+    first, second = ticks[:120], ticks[120:]
+    ticks.write_csv("ticks.csv")
+    Path("feed").mkdir()
+    for part, ending in ((first, ""), (second, "\n")):
+        if "folder" in form:
+            for (name,), own in part.group_by("name"):
+                Path(f"feed/{name}.csv").write_text(own["time", "value"].write_csv()[:-1] + ending)
+        elif form == "rotated" and not ending:
+            Path("feed.csv").write_text(part.write_csv()[:2048])
+            part.write_csv("feed.csv.1")
+        else:
+            Path("feed.csv").write_text(part.write_csv()[:-1] + ending)
+        told += run("feed" if "folder" in form else "feed.csv", *flags, "--state", "state")
+    assert told == run("ticks.csv", *flags)
+
+
+def test_a_line_that_a_buffer_cut_short_is_never_taken(run, ticks):
+    cut = b"time,name,value\n2024-03-04T10:30:16,ALFA,12"
+    Path("feed.csv").write_bytes(b"\n" * (4096 - len(cut)) + cut)
+    assert run("feed.csv", "--state", "state", "--emit", "snapshots")
+    Path("feed.csv").write_text("time,name,value\n")
+    assert run("feed.csv", "--state", "state", "--emit", "snapshots") == ""
+
+
+def test_series_may_join_and_leave_the_history(codep, run):
+    history = pl.read_csv("history.csv")
+    history.drop("BRAVO").with_columns(ZULU=pl.col("ALFA")).write_csv("other.csv")
+    told = run(None, "--state", "state")
+    later = codep("stream", "other.csv", "ticks.csv", *TICK_FLAGS, "--state", "state")
+    assert told + later.stdout == run("ticks.csv")
+    assert "no longer in other.csv): BRAVO" in later.stderr
+    assert "(not in state): ZULU" in later.stderr
+
+
 def test_a_history_that_grows(run):
     whole, told = Path("history.csv").read_bytes(), ""
     lines = whole.splitlines(keepends=True)
@@ -118,6 +211,14 @@ def test_the_state_of_the_first_release_opens(run, ticks):
     told, whole = events_in(run("ticks.csv", "--state", "state-1.npz")), events_in(run("ticks.csv"))
     later = [event for event in whole if event["epoch"] > 3]
     assert told == later != []
+
+
+def test_a_state_of_version_2_opens(run, ticks):
+    """It was saved after the first 120 ticks, of which the last had no line end."""
+    flags = ["--aggregate", "mean", "--epoch-arrivals", 1, "--emit", "snapshots"]
+    pl.read_csv(ticks)[60:].write_csv("later.csv")
+    told, whole = run("later.csv", *flags, "--state", "state-2.npz"), run("ticks.csv", *flags)
+    assert events_in(told) == [event for event in events_in(whole) if event["epoch"] >= 120] != []
 
 
 def test_a_second_run_is_refused(run):

@@ -1,0 +1,119 @@
+"""A feed's times as floats. They come a few at a time, so the history settles what they cannot."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from codep_cli.arrays import Floats
+from codep_cli.errors import DataError
+from codep_cli.reading.cells import ISO_DATE
+from codep_cli.reading.date_order import Moments
+from codep_cli.reading.dates import (
+    Dates,
+    counted_dates,
+    day_or_month_advice,
+    parse_dates,
+    typed_dates,
+)
+from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.frame import Frame
+from codep_cli.streaming.timeline import MICROSECONDS, Timeline
+
+Place = Callable[[int], str]  # where a line stands, for messages
+
+_UNIX_UNITS = np.array([1e6, 1e3, 1, 1e-3])[:, None]  # microseconds in s, ms, µs and ns
+_LEAST_UNIX_TIME = 1e8
+_USUAL_TIME = 1.7e9 * MICROSECONDS
+_LAST_TIME = 2.5e17  # the year 9892
+
+
+def as_times(moments: Moments) -> Floats:
+    return np.where(np.isnat(moments), np.nan, moments.astype("M8[us]").view(np.int64))
+
+
+def proven_order(dates: Dates) -> str | None:
+    """The order of day and month, if a day past the 12th shows it."""
+    if not dates.order:
+        return None
+    into_month = dates.moments - dates.moments.astype("M8[M]")
+    return dates.order if (into_month >= np.timedelta64(12, "D")).any() else None
+
+
+class Clock:
+    def __init__(self, timeline: Timeline, dialect: Dialect) -> None:
+        self._timeline, self._dialect = timeline, replace(dialect, zoned=timeline.zoned)
+        self._spelled_plainly = False
+
+    def plain_time(self, cell: Any) -> float | None:
+        """None for a cell that takes `times` to read."""
+        if self._timeline.dated is False and isinstance(cell, Real) and math.isfinite(cell):
+            return float(cell)
+        if self._dialect.time_zone:
+            return None
+        if isinstance(cell, str) and not self._dialect.date_format and ISO_DATE.fullmatch(cell):
+            with suppress(ValueError):
+                cell = datetime.fromisoformat(cell)
+        if self._timeline.dated and isinstance(cell, datetime) and not cell.tzinfo and cell == cell:
+            return float((cell - datetime(1970, 1, 1)) // timedelta(microseconds=1))
+        return None
+
+    def times(self, cells: pl.Series, place: Place) -> Floats:
+        """NaN for a cell that is no time of the history's sort."""
+        timeline = self._timeline
+        if cells.dtype in (pl.Date, pl.Datetime):
+            dates = typed_dates(cells, self._dialect)
+            if timeline.dated is None:
+                self._settle_on(dates)
+            return as_times(dates.moments) if timeline.dated else np.full(len(cells), np.nan)
+        text = cells.cast(pl.String).str.strip_chars()
+        counts = text.cast(pl.Float64, strict=False).to_numpy()
+        if timeline.dated is None:
+            self._settle(text, counts)
+        if not timeline.dated:
+            return counts
+        times = self._spelled(text, place)
+        if (unix := (counts >= _LEAST_UNIX_TIME) & (not self._dialect.date_format)).any():
+            # Digits may spell a date or count from 1970. The reading nearest to today wins.
+            readings = np.vstack([times[unix], np.rint(counts[unix] * _UNIX_UNITS)])
+            nearest = np.nan_to_num(np.abs(readings - _USUAL_TIME), nan=np.inf).argmin(axis=0)
+            times[unix] = np.take_along_axis(readings, nearest[None], axis=0)[0]
+        if (small := np.isnan(times) & (counts < _LEAST_UNIX_TIME)).any():
+            whole = not (counts[small] % 1).any()
+            numbers = pl.Series(counts[small]).cast(pl.Int64 if whole else pl.Float64, strict=False)
+            if years_or_days := counted_dates(numbers, "date", self._dialect):
+                times[small] = as_times(years_or_days.moments)
+        return np.where(np.abs(times) < _LAST_TIME, times, np.nan)
+
+    def _spelled(self, text: pl.Series, place: Place) -> Floats:
+        """01/02/2024 in no known order is an error, unless the feed has shown another spelling."""
+        dates = parse_dates(text, self._dialect)
+        times = as_times(dates.moments)
+        if dates.rival is not None:
+            doubtful = (dates.moments != dates.rival) & ~np.isnan(times)
+            if not self._spelled_plainly and 2 * doubtful.sum() > len(times):
+                row = int(doubtful.argmax())
+                raise DataError(f"{place(row)}: {day_or_month_advice(text[row])}")
+            times[doubtful] = np.nan
+        elif order := proven_order(dates):
+            self._dialect = replace(self._dialect, date_order=order)
+        self._spelled_plainly |= not dates.order and not np.isnan(times).all()
+        return times
+
+    def _settle(self, text: pl.Series, counts: Floats) -> None:
+        """After a history without times, the first time of the feed shows of what sort they are."""
+        frame = Frame("", ["time"], [text.head(25)], self._dialect)
+        if frame.kinds[0] == "date":
+            self._settle_on(frame.dates_or_gaps(0))
+        elif np.isfinite(counts).any():
+            self._timeline.dated = False
+
+    def _settle_on(self, dates: Dates) -> None:
+        self._timeline.dated, self._timeline.zoned = True, dates.zoned
+        self._dialect = replace(self._dialect, zoned=dates.zoned)
