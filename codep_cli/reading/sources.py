@@ -32,7 +32,12 @@ class Content(NamedTuple):
     def occurrences(self, character: str, offset: int, end: int | None = None) -> int:
         codes, block = np.frombuffer(self.data, np.uint8)[:end], 1 << 18
         starts = range(offset, len(codes), block)
-        return sum(int(np.count_nonzero(codes[at : at + block] == ord(character))) for at in starts)
+        count = sum(
+            int(np.count_nonzero(codes[at : at + block] == ord(character))) for at in starts
+        )
+        if isinstance(self.data, mmap.mmap) and sys.platform != "win32":
+            self.data.madvise(mmap.MADV_DONTNEED)  # or the file counts twice once Polars maps it
+        return count
 
 
 def load(path: str, label: str, resources: Resources) -> Content:

@@ -1,8 +1,10 @@
+from itertools import groupby
+
 import numpy as np
 import pytest
 
 from codep_cli import DataError
-from codep_cli.series.gaps import Preparation, split_block
+from codep_cli.series.gaps import Preparation, _carried, split_block
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import parse_transforms
 
@@ -58,3 +60,22 @@ def test_the_block_is_cut_after_gaps_and_before_whole_series_transforms():
     assert (kept.index.tolist(), kept.values[0].tolist()) == ([9, 10, 11, 12], [1, 2, 3, 4])
     with pytest.raises(DataError, match="20 rows make 2 of 8"):
         block([], n_dimensions=8, partition=2)
+
+
+@pytest.mark.parametrize("longest", [1, 5, 30])
+def test_carrying_equals_a_walk_along_each_series(longest):
+    values = np.random.default_rng(longest).normal(size=(200, 30))
+    values[np.random.default_rng(0).random(values.shape) < np.linspace(0, 1, 200)[:, None]] = np.nan
+    expected = values.copy()
+    for series in expected:
+        row = 0
+        for is_gap, run in groupby(np.isnan(series).tolist()):
+            length = len(list(run))
+            if is_gap and row and length <= longest:
+                series[row : row + length] = series[row - 1]
+            row += length
+    names = tuple(map(str, range(200)))
+    found = _carried(SeriesTable(names, values, np.arange(30), np.arange(200), "x"), longest)
+    np.testing.assert_array_equal(found.values, expected)
+    changed = np.flatnonzero((np.isnan(values) != np.isnan(expected)).any(axis=1))
+    assert found.omissions[0].names == [names[i] for i in changed]
