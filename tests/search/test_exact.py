@@ -6,7 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codep_cli import detect
+from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors import lookahead, quadratic_grower, spaces
+from codep_cli.search.anchors.entropies import ENTROPY_ERROR
+from codep_cli.search.query import Query
+from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.search.shapes import Shape
 from tests.oracle.search import brute_force
 from tests.search.cases import ONE_SIDED, TWO_SIDED, assert_exact, made_up, rows_found, tables
 
@@ -116,7 +121,19 @@ def test_strategies_agree_past_the_reach_of_brute_force(measure, pattern, count,
     assert rows_found(series, tau=best[-1][2], threads=2, **query)[:500] == best
 
 
-def test_total_correlation_across_tiles_and_long_cells():
+@pytest.mark.parametrize(("bins", "n_rows"), [(2, 14), (10, 16), (10, 700), (100, 300), (255, 600)])
+def test_counted_pairs_have_their_exact_entropy(bins, n_rows):
+    """Over several blocks and planes, with cells of few rows and of more than a byte counts."""
+    series = made_up("noise", 140, n_rows, seed=3) ** np.arange(1, 8).repeat(20)[:, None]
+    query = Query("total-correlation", Shape(2, 0), bins=bins)
+    measure = prepare_measure(series, query, None, Resources.of())
+    pairs = np.stack(np.triu_indices(140, 1), axis=1).astype(np.int32)
+    a, b = pairs.T
+    counted = measure.own[a] + measure.own[b] - measure.pairs[a, b]
+    assert counted == pytest.approx(measure.score(pairs, query.pattern), abs=ENTROPY_ERROR / 3)
+
+
+def test_total_correlation_across_blocks_and_long_cells():
     series = made_up("counts", 300, 900, seed=3)
     series[[7, 290]] = series[[150, 20]] + series[[299, 280]]
     found = rows_found(series, measure="total-correlation", tau=0.9, bins=5)

@@ -5,17 +5,28 @@ the rest, the rows are grouped once by the prefix's cells, and many last members
 time, largest cell first, until none of them can still reach the cut.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.scheduling.paging import fetch_rows, is_paged, new_square, threads_for
 from codep_cli.scheduling.resources import Resources
-from codep_cli.search.anchors.counting import LANES, sum_c_log_c
+from codep_cli.search.anchors.counting import (
+    LANES,
+    ROWS_PER_BYTE,
+    UNITS,
+    Counts,
+    Planes,
+    c_log_c,
+    count_plane,
+    new_counts,
+    planes_of,
+    take_bin,
+)
 from codep_cli.search.anchors.scanning import (
     Marks,
     Order,
@@ -29,6 +40,7 @@ from codep_cli.search.scores.cells import Binned, Cells, entropy_of, fill_cells,
 from codep_cli.search.walks import Ground, Setting
 
 ENTROPY_ERROR = 3e-4  # more than float32 loses of an entropy, summed over as many as 255 bins
+_PAIRED_AT_ONCE = 32
 _WORTH_COUNTING = 6  # fewer candidates than this are cheaper to score one by one
 
 
@@ -37,37 +49,35 @@ class Joint(NamedTuple):
     own: Floats32
     ranks: Ints32  # each series' place by falling entropy
     ranked: Ints32  # the series in that order
-    tiles: NDArray[np.uint8]  # their codes: tile × row × lane
+    planes: Planes  # of the series by rank
 
 
 class Counter(NamedTuple):
-    """Scratch space for counting a tile of series against the cells of a prefix."""
+    """Scratch space for counting many series against the cells of a prefix."""
 
     cells: Cells
     rows: Ints32  # grouped by cell
     ends: Ints32  # of each cell's rows
     by_size: Ints32  # the cells of two or more rows, roughly the largest first
-    counts: Ints32  # per lane
-    within: Floats32
-    spent: Floats  # per lane: rows × the entropy that it adds to the prefix
-    allowed: Floats  # per series, by rank: the most that it may add
+    counts: Counts
+    left: Floats32  # as `take_bin` has it
+    blocks: Ints32  # those still to be counted
+    room: Floats  # by rank: rows × the entropy that a series may still add to the prefix
 
 
 def joint_entropies(binned: Binned, resources: Resources) -> Joint:
-    n_series, n_rows = binned.codes.shape
+    n_series = len(binned.codes)
+    resources.require(binned.codes.size * binned.bins / 8, "A search with that many --bins")
     ranked = np.argsort(-binned.entropies, kind="stable").astype(np.int32)
-    tiles = np.zeros((-(-n_series // LANES), n_rows, LANES), np.uint8)
-    for tile, start in zip(tiles, range(0, n_series, LANES), strict=True):
-        series = ranked[start : start + LANES]
-        tile[:, : len(series)] = binned.codes[series].T
+    planes = planes_of(binned.codes, binned.bins, ranked)
     pairs = new_square(n_series, resources, scan_bytes(n_series, resources.threads))
     own = binned.entropies.astype(np.float32)
-    joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, tiles)
+    joint = Joint(pairs, own, np.argsort(ranked).astype(np.int32), ranked, planes)
     run_blocks(
         lambda start: _fill_pairs(
             binned, joint, start, not is_paged(pairs), _new_counter(binned, joint)
         ),
-        range(0, n_series, LANES // 4),
+        range(0, n_series, _PAIRED_AT_ONCE),
         threads_for(pairs, resources),
     )
     return joint
@@ -90,26 +100,27 @@ class EntropyGrower:
 
 def _new_counter(binned: Binned, joint: Joint) -> Counter:
     rows, ends, by_size = np.empty((3, binned.codes.shape[1]), np.int32)
-    counts, within = np.empty(LANES, np.int32), np.empty(LANES, np.float32)
-    allowed = np.full(len(joint.tiles) * LANES, np.inf)
-    return Counter(new_cells(binned), rows, ends, by_size, counts, within, np.empty(LANES), allowed)
+    n_blocks, left = -(-len(joint.own) // LANES), np.empty(2 * LANES, np.float32)
+    blocks, room = np.empty(n_blocks, np.int32), np.empty(n_blocks * LANES)
+    return Counter(new_cells(binned), rows, ends, by_size, new_counts(), left, blocks, room)
 
 
 @scan_kernel
 def _fill_pairs(binned: Binned, joint: Joint, start: int, mirror: bool, counter: Counter) -> None:
     """In a file, counting each pair twice is far quicker than writing down a column."""
-    n_series, n_rows = binned.codes.shape
-    for rank in range(start, min(start + LANES // 4, n_series)):
-        a = joint.ranked[rank]
+    (n_series, n_rows), room = binned.codes.shape, counter.room
+    ample = n_rows * math.log(2 * binned.bins)
+    for rank in range(start, min(start + _PAIRED_AT_ONCE, n_series)):
+        a, first = joint.ranked[rank], rank if mirror else 0
         n_cells = _group_rows(binned, joint.ranked[rank : rank + 1], counter)[1]
-        first = rank if mirror else 0
-        for tile in range(first // LANES, len(joint.tiles)):
-            _count(binned, joint.tiles[tile], n_cells, counter.allowed[:LANES], counter)
-            for other in range(max(first, tile * LANES), min(n_series, (tile + 1) * LANES)):
-                b, added = joint.ranked[other], counter.spent[other % LANES] / n_rows
-                joint.pairs[a, b] = binned.entropies[a] + added
-                if mirror:
-                    joint.pairs[b, a] = joint.pairs[a, b]
+        for other in range(len(room)):
+            room[other] = ample if other >= first else -1.0
+        _spend(binned, joint.planes, n_cells, counter)
+        for other in range(first, n_series):
+            b = joint.ranked[other]
+            joint.pairs[a, b] = binned.entropies[a] + (ample - room[other]) / n_rows
+            if mirror:
+                joint.pairs[b, a] = joint.pairs[a, b]
 
 
 @scan_kernel
@@ -118,7 +129,7 @@ def _extend(
 ) -> tuple[int, int]:
     prefixes, cuts, _, order, marks, out = scan
     width, (n_series, n_rows) = prefixes.shape[1], binned.codes.shape
-    allowed, count = counter.allowed, 0
+    room, count = counter.room, 0
     for at in range(len(prefixes)):
         if count + n_series > len(out):
             return at, count
@@ -137,20 +148,15 @@ def _extend(
                 count += 1
             continue
         entropy, n_cells = _group_rows(binned, prefix, counter)
-        for rank in range(len(allowed)):
-            allowed[rank] = -1.0
-        lowest, highest = n_series, 0
+        for rank in range(len(room)):
+            room[rank] = -np.inf
         for member in found:
-            rank = joint.ranks[member]
-            allowed[rank] = (spare + binned.entropies[member] - entropy) * n_rows
-            lowest, highest = min(lowest, rank), max(highest, rank)
-        for tile in range(lowest // LANES, highest // LANES + 1):
-            limits = allowed[tile * LANES : (tile + 1) * LANES]
-            if _count(binned, joint.tiles[tile], n_cells, limits, counter):
-                for lane in range(LANES):
-                    if counter.spent[lane] <= limits[lane] and limits[lane] >= 0:
-                        write_extension(prefix, joint.ranked[tile * LANES + lane], out[count])
-                        count += 1
+            room[joint.ranks[member]] = (spare + binned.entropies[member] - entropy) * n_rows
+        for block in counter.blocks[: _spend(binned, joint.planes, n_cells, counter)]:
+            for rank in range(block * LANES, (block + 1) * LANES):
+                if room[rank] >= 0:
+                    write_extension(prefix, joint.ranked[rank], out[count])
+                    count += 1
     return len(prefixes), count
 
 
@@ -207,22 +213,44 @@ def _group_rows(binned: Binned, prefix: Ints32, counter: Counter) -> tuple[float
     return entropy_of(binned, cells, n_cells), listed
 
 
-@scan_kernel
-def _count(
-    binned: Binned, tile: NDArray[np.uint8], n_cells: int, limits: Floats, counter: Counter
-) -> bool:
-    """Fill `spent`. Gives up, with False, once every lane is past its limit."""
-    spent, within = counter.spent, counter.within
-    for lane in range(LANES):
-        spent[lane] = 0.0
+@scan_kernel(fastmath={"contract"})
+def _spend(binned: Binned, planes: Planes, n_cells: int, counter: Counter) -> int:
+    """Take each cell's entropy from `room`, in the blocks where some series still has any.
+
+    Returns how many such blocks are left, at the front of `blocks`.
+    """
+    counts, left, blocks, n_blocks = counter.counts, counter.left, counter.blocks, 0
+    for block in range(len(blocks)):
+        blocks[n_blocks] = block
+        n_blocks += _has_room(counter.room[block * LANES :])
     for cell in counter.by_size[:n_cells]:
-        size = counter.cells.sizes[cell]
+        size, counted, hopeful = counter.cells.sizes[cell], -1, 0
         rows = counter.rows[counter.ends[cell] - size : counter.ends[cell]]
-        sum_c_log_c(tile, rows, binned.bins, counter.counts, within)
-        hopeful, whole = False, binned.c_log_c[size]
-        for lane in range(LANES):
-            spent[lane] += whole - within[lane]
-            hopeful |= spent[lane] <= limits[lane]
-        if not hopeful:
-            return False
-    return True
+        for block in blocks[:n_blocks]:
+            for lane in range(LANES):
+                left[lane], left[LANES + lane] = binned.c_log_c[size], size
+            for unit in range(block * planes.per_block, (block + 1) * planes.per_block):
+                if unit // UNITS != counted:
+                    counted = unit // UNITS
+                    count_plane(planes.words[counted], rows, counts)
+                if size <= ROWS_PER_BYTE:
+                    take_bin(counts.narrow[unit % UNITS * LANES :], left)
+                else:
+                    take_bin(counts.wide[unit % UNITS * LANES :], left)
+            room = counter.room[block * LANES :]
+            for lane in range(LANES):
+                room[lane] -= left[lane] - c_log_c(left[LANES + lane])
+            blocks[hopeful] = block
+            hopeful += _has_room(room)
+        n_blocks = hopeful
+        if not n_blocks:
+            break
+    return n_blocks
+
+
+@inlined
+def _has_room(room: Floats) -> bool:
+    found = False
+    for lane in range(LANES):
+        found |= room[lane] >= 0
+    return found

@@ -78,10 +78,10 @@ class Spaces:
 
     def sharper(self, space: Space, reach: float) -> Space:
         """Where to test a last member: the plain test is exact, unless rounding blurs it."""
-        if not space.flattened:
-            return space
-        blur = self.plain.error * float(np.median(self.plain.squares))
-        return self.plain if reach > _CLEAR_MARGIN * blur else space
+        return space if space.flattened and self.is_blurred(reach) else self.plain
+
+    def is_blurred(self, reach: float) -> bool:
+        return reach <= _CLEAR_MARGIN * self.plain.error * float(np.median(self.plain.squares))
 
     def _kept_variance(self, reach: float) -> float:
         return _KEPT_VARIANCE * reach * len(self._series)
