@@ -128,10 +128,8 @@ def run_feature_distance(
         with watch.stage("Prepare"):
             rows = one_row_each(survey, query.collapse, weights, metric, resources)
             between, width = metric.of(rows, survey.names).between, rows.shape[1]
-    source, similarity = (
-        _source(survey, metric, between, width),
-        query.chosen_similarity(metric.name),
-    )
+    source = _source(survey, metric, between, width)
+    similarity = query.chosen_similarity(metric.name)
     if query.features_output is not None:
         by_date = query.collapse in ("stack", "distances") and survey.panel.dates is not None
         with watch.stage("Write"):

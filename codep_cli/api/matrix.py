@@ -1,7 +1,7 @@
 """`matrix`: one measure for every pair of series."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -18,10 +18,12 @@ from codep_cli.measures.scorer import Sample, Settings, parse_bins
 from codep_cli.measures.table import MEASURES, Measure, parse_measure
 from codep_cli.pairs.layout import Layout, LayoutOptions
 from codep_cli.pairs.source import Cells, PairSource
+from codep_cli.reading.frames import is_path
 from codep_cli.reading.options import ReadOptions
 from codep_cli.scheduling.blocks import Progress, ignore_progress
-from codep_cli.scheduling.checkpoint import fingerprint
-from codep_cli.scheduling.long_job import Backing, LongJob
+from codep_cli.scheduling.checkpoint import Checkpoint, fingerprint
+from codep_cli.scheduling.crew import Crew
+from codep_cli.scheduling.long_job import LongJob
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.diagnosis import diagnose
@@ -35,11 +37,22 @@ class MatrixOptions(LayoutOptions, ReadOptions, total=False):
 
 @dataclass(frozen=True)
 class MatrixQuery:
-    measure: str = "angular"
-    transform: str | Sequence[str] | None = None
-    bins: str | int = "auto"
-    min_rows: int | None = None
-    seed: int = 0
+    measure: str
+    transform: str | Sequence[str] | None
+    bins: str | int
+    min_rows: int | None
+    seed: int
+
+    def checked_measure(self, tau: float | None) -> Measure:
+        """Refuses, before any file is read, what no data could answer."""
+        measure = parse_measure(self.measure)
+        require_at_least("--min-rows", self.min_rows, 2)
+        require_at_least("--seed", self.seed, 0)
+        parse_bins(self.bins, 2)
+        if tau is not None and not measure.low <= tau <= max(measure.high, 1):
+            span = f"{measure.low:g} to {measure.high:.3g}"
+            raise UsageError(f"--tau {tau:g} is outside the range of {measure.name}, {span}.")
+        return measure
 
 
 def matrix(
@@ -63,12 +76,10 @@ def matrix(
     """
     reading: dict[str, Any] = dict(options)
     layout = Layout(**{key: reading.pop(key) for key in options if key in Layout.__annotations__})
-    paths = [os.fspath(source) for source in data if isinstance(source, str | os.PathLike)]
+    paths = [os.fsdecode(source) for source in data if is_path(source)]
     check_targets([*side_files(layout), os.fspath(checkpoint or "")], paths)
-    query, resources = (
-        MatrixQuery(measure, transform, bins, min_rows, seed),
-        Resources.of(threads, memory),
-    )
+    query = MatrixQuery(measure, transform, bins, min_rows, seed)
+    resources = Resources.of(threads, memory)
     collected, long_job = (
         Collected(resources, every_pair=layout.every_pair),
         LongJob(scheduler, checkpoint),
@@ -88,19 +99,28 @@ def run_matrix(
     progress: Progress = ignore_progress,
 ) -> dict[str, Any]:
     """Hand the table to `sink`, in batches if it is a list, and return the stats."""
-    measure = parse_measure(query.measure)
-    require_at_least("--min-rows", query.min_rows, 2)
-    require_at_least("--seed", query.seed, 0)
-    parse_bins(query.bins, 2)
-    if layout.tau is not None and not measure.low <= layout.tau <= max(measure.high, 1):
-        span = f"{measure.low:g} to {measure.high:.3g}"
-        raise UsageError(f"--tau {layout.tau:g} is outside the range of {measure.name}, {span}.")
+    measure = query.checked_measure(layout.tau)
     with long_job.opened(resources) as backing:
-        watch = Stopwatch("Read", "Prepare", "Score", "Write")
+        watch, checkpoint = Stopwatch("Read", "Prepare", "Score", "Write"), backing.checkpoint
         with watch.stage("Read"):
             table = load_series(sources, query.transform, resources, reading)
-        stats = _score(table, measure, query, layout, resources, backing, sink, progress, watch)
-    return watch.stats() | table.stats() | stats
+        scoring = _Scoring.of(table, measure, query, layout)
+        if checkpoint:
+            scoring.claim(checkpoint, table, layout)
+        with backing.crew(scoring) as crew:
+            with watch.stage("Prepare"):
+                diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
+                sample, prepared = Sample(table.values), dict[str, Cells]()
+                source = _source(
+                    measure, table, sample, scoring.min_rows, prepared, checkpoint, crew
+                )
+                # The source tells what it needs before that memory is taken.
+                budget = fitted(resources, source, layout, sink, 0 if crew else scoring.bytes)
+                prepared |= {} if crew else scoring.prepared(sample, budget.threads)
+            pairs = put_out(source, layout, sink, budget, progress, watch)
+    constant = list(compress(table.names, ~sample.varied))
+    asked = {"measure": measure.label, "minRows": scoring.min_rows, "constant": constant}
+    return watch.stats() | table.stats() | asked | pairs
 
 
 @dataclass(frozen=True)
@@ -108,54 +128,58 @@ class _Scoring:
     """What it takes to score blocks, here or on a worker."""
 
     values: Floats
-    measures: list[Measure]
+    measures: list[Measure]  # the one asked for, then any other that its tree needs
     settings: Settings
     min_rows: int
 
+    @classmethod
+    def of(
+        cls, table: SeriesTable, measure: Measure, query: MatrixQuery, layout: Layout
+    ) -> "_Scoring":
+        if table.n_series < 2:
+            raise DataError(f"{table.source}: a matrix needs two series, and there is one.")
+        used = [measure]
+        if measure.clusters_on and layout.needs_tree:
+            used.append(MEASURES[measure.clusters_on])
+        settings = Settings(parse_bins(query.bins, table.n_rows), query.seed)
+        return cls(
+            table.values, used, settings, query.min_rows or cells.usual_min_rows(table.n_rows)
+        )
+
     def __call__(self, resources: Resources) -> dict[str, Cells]:
         resources.require(self.bytes, "Preparing the series")
-        return self.of(Sample(self.values), resources.threads)
+        return self.prepared(Sample(self.values), resources.threads)
 
     @property
     def bytes(self) -> int:
         return sum(cells.preparation_bytes(each, *self.values.shape) for each in self.measures)
 
-    def of(self, sample: Sample, threads: int) -> dict[str, Cells]:
+    def prepared(self, sample: Sample, threads: int) -> dict[str, Cells]:
         settings = replace(self.settings, threads=threads)
         return {
             each.label: cells.MeasureMatrix(sample, each, settings, self.min_rows).cells
             for each in self.measures
         }
 
-
-def _score(
-    table: SeriesTable,
-    measure: Measure,
-    query: MatrixQuery,
-    layout: Layout,
-    resources: Resources,
-    backing: Backing,
-    sink: Sink,
-    progress: Progress,
-    watch: Stopwatch,
-) -> dict[str, Any]:
-    if table.n_series < 2:
-        raise DataError(
-            f"{table.source}: a matrix needs two series, and there is {table.n_series}."
-        )
-    min_rows = query.min_rows or cells.usual_min_rows(table.n_rows)
-    used = [measure]
-    if measure.clusters_on and layout.needs_tree:
-        used.append(MEASURES[measure.clusters_on])
-    settings = Settings(parse_bins(query.bins, table.n_rows), query.seed)
-    scoring, checkpoint = _Scoring(table.values, used, settings, min_rows), backing.checkpoint
-    if checkpoint:
+    def claim(self, checkpoint: Checkpoint, table: SeriesTable, layout: Layout) -> None:
         # A square and the lists that are cut from it share their blocks.
         cut = [None] * 3 if layout.needs_tree else [layout.top_k, layout.tau, layout.against]
-        asked = measure.label, settings.bins, settings.seed, min_rows, cut
+        asked = self.measures[0].label, self.settings.bins, self.settings.seed, self.min_rows, cut
         data = fingerprint(list(table.names), table.values)
         checkpoint.claim(command="matrix", query=fingerprint(*asked), data=data)
-    saved_side = checkpoint.state["side"] if checkpoint and checkpoint.state else None
+
+
+def _source(
+    measure: Measure,
+    table: SeriesTable,
+    sample: Sample,
+    min_rows: int,
+    prepared: Mapping[str, Cells],
+    checkpoint: Checkpoint | None,
+    crew: Crew | None,
+) -> PairSource:
+    saved_side = checkpoint.state.get("side") if checkpoint else None
+    short = sample.counts < min_rows
 
     def source_of(measure: Measure) -> PairSource:
         other = MEASURES.get(measure.clusters_on or "")
@@ -163,7 +187,7 @@ def _score(
             table.names,
             measure.label,
             lambda rows, columns: prepared[measure.label](rows, columns),
-            side,
+            saved_side or cells.block_side(measure, table.n_rows),
             cells.block_bytes(measure, table.n_series, table.n_rows),
             largest_first=measure.kind != "distance",
             signed=measure.kind == "correlation",
@@ -176,15 +200,4 @@ def _score(
             crew=crew,
         )
 
-    side = saved_side or cells.block_side(measure, table.n_rows)
-    with backing.crew(scoring) as crew:
-        with watch.stage("Prepare"):
-            diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
-            sample = Sample(table.values)
-            short = sample.counts < min_rows
-            source = source_of(measure)
-            budget = fitted(resources, source, layout, sink, 0 if crew else scoring.bytes)
-            prepared = {} if crew else scoring.of(sample, budget.threads)
-        stats = put_out(source, layout, sink, budget, progress, watch)
-    flat = list(compress(table.names, ~sample.varied))
-    return {"measure": measure.label, "minRows": min_rows, "constant": flat} | stats
+    return source_of(measure)

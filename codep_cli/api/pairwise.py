@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,8 @@ from codep_cli.writing.figures import check_plot
 from codep_cli.writing.heat_map import DRAWING_BYTES
 from codep_cli.writing.pair_plot import save_pair_plot
 
+_SCHEMA = {"measure": pl.String, "value": pl.Float64, "n": pl.Int64, "bins": pl.Int64}
+
 
 @dataclass(frozen=True)
 class PairQuery:
@@ -37,6 +39,15 @@ class PairQuery:
     allow_levels: bool = False
     seed: int = 0
     plot: str | os.PathLike[str] | None = None
+
+
+class PairResult(NamedTuple):
+    frame: pl.DataFrame
+    table: SeriesTable  # the two series, as they were scored
+    watch: Stopwatch
+
+    def stats(self) -> dict[str, Any]:
+        return self.watch.stats() | self.table.stats() | {"series": list(self.table.names)}
 
 
 def pairwise(
@@ -59,7 +70,7 @@ def pairwise(
     `codep pairwise`; `plot` names a file to write.
     """
     query = PairQuery(measure, transform, bins, permutations, allow_levels, seed, plot)
-    return run_pairwise(data, query, options, Resources.of(threads, memory))[0]
+    return run_pairwise(data, query, options, Resources.of(threads, memory)).frame
 
 
 def run_pairwise(
@@ -68,8 +79,7 @@ def run_pairwise(
     reading: ReadOptions,
     resources: Resources,
     progress: Progress = ignore_progress,
-) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The table and the stats."""
+) -> PairResult:
     measures = parse_measures(query.measure)
     require_at_least("--permutations", query.permutations, 1)
     require_at_least("--seed", query.seed, 0)
@@ -106,16 +116,14 @@ def run_pairwise(
                     f"{measure.undefined_if} on the {n:,} shared rows."
                 )
         labels = [measure.label for measure in measures]
-        columns = [labels, values, [n] * len(measures), bins]
-        schema = {"measure": pl.String, "value": pl.Float64, "n": pl.Int64, "bins": pl.Int64}
-        frame = pl.DataFrame(columns, schema, orient="col")
+        frame = pl.DataFrame([labels, values, [n] * len(measures), bins], _SCHEMA, orient="col")
         if query.permutations:
             p_values = _p_values(sample, measures, settings, query.permutations, progress)
             frame = frame.with_columns(p_value=pl.Series(p_values))
     if query.plot:
         with watch.stage("Draw"):
             save_pair_plot(table, frame, query.plot)
-    return frame, watch.stats() | table.stats() | {"series": list(table.names)}
+    return PairResult(frame, table, watch)
 
 
 def _on_shared_rows(table: SeriesTable) -> tuple[SeriesTable, Sample]:

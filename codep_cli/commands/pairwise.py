@@ -53,12 +53,14 @@ def pairwise(
     query = PairQuery(measure, transform, bins, permutations, allow_levels, seed, plot)
     resources = Resources.of(run.threads, run.memory)
     with progress_bar("Scoring") as progress:
-        frame, stats = run_pairwise(files, query, reading.keywords(), resources, progress)
+        result = run_pairwise(files, query, reading.keywords(), resources, progress)
+    frame, table = result.frame, result.table
     if delivery.wants_table:
         rows = [(*row, parse_measure(row[0]).summary) for row in frame.rows()]
-        x, y = stats["series"]
-        caption = f"x is {x} and y is {y}, rows {stats['firstRow']} to {stats['lastRow']}."
+        x, y = table.names
+        caption = f"x is {x} and y is {y}, rows {table.row_label(0)} to {table.row_label(-1)}."
         print_table([*frame.columns, ""], rows, caption)
     else:
         delivery.write([frame])
-    delivery.write_stats(stats)
+    if output.stats:
+        delivery.write_stats(result.stats())

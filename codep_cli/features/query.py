@@ -53,10 +53,8 @@ class FeatureQuery:
                 "triangle inequality. Use distances for their mean, or median for the distance "
                 "between median features."
             )
-        self.collapse, self.scale = (
-            COLLAPSES.parse(self.collapse).name,
-            SCALES.parse(self.scale).name,
-        )
+        self.collapse = COLLAPSES.parse(self.collapse).name
+        self.scale = SCALES.parse(self.scale).name
         require_at_least("--neighbours", self.neighbours, 1)
         self.chosen_similarity()
         weighing = [flag for flag in (self.weights, self.half_life) if flag is not None]

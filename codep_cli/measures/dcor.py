@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from codep_cli.arrays import Bools, Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures import row_pairs
 from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Places, ordering_of
 from codep_cli.measures.running_totals import Levels, add_at, level_starts, new_tree, total_below
@@ -133,7 +133,7 @@ def _squared_dcors(
         results[pair] = covariance / math.sqrt(variances) if variances > 0 else np.nan
 
 
-@scan_kernel
+@inlined
 def _cross_sums(
     x: _Sides, x_at: Whole, y: _Sides, y_at: Whole, n: Whole, room: _Room, starts: Levels
 ) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.pearson import Correlations
 from codep_cli.measures.scorer import Listed, Pairs, Scorer, count_products
 from codep_cli.measures.shared_rows import copy_shared
@@ -105,7 +105,7 @@ def _mark_again(
             results[pair] = agreement / either if x_marked and y_marked else np.nan
 
 
-@scan_kernel
+@inlined
 def _against_bars(x: Floats, y: Floats, x_bar: float, y_bar: float) -> float:
     """The statistic; NaN if a bar is not known well enough to mark every value."""
     if not (0 < x_bar < np.inf and 0 < y_bar < np.inf):

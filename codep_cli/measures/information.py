@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.pearson import Correlations
 from codep_cli.measures.scorer import Pairs, Scorer, Whole
 from codep_cli.measures.shared_rows import range_within
@@ -151,7 +151,7 @@ def _find_extremes(values: Floats, extremes: Ints) -> None:
         extremes[series, 0], extremes[series, 1] = lowest, highest
 
 
-@scan_kernel
+@inlined
 def _count_all_cells(
     x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, cells: Tallies, c_log_c: Floats
 ) -> tuple[float, int]:
@@ -174,7 +174,7 @@ def _count_all_cells(
     return total, occupied
 
 
-@scan_kernel
+@inlined
 def _count_occupied_cells(
     x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, room: Tallies, c_log_c: Floats
 ) -> tuple[float, int]:
@@ -206,7 +206,7 @@ def _count_occupied_cells(
     return total, occupied
 
 
-@scan_kernel
+@inlined
 def _entropy(margin: Tallies, c_log_c: Floats) -> tuple[int, float, int]:
     n, total, occupied = 0, 0.0, 0
     for count in margin:
@@ -216,6 +216,6 @@ def _entropy(margin: Tallies, c_log_c: Floats) -> tuple[int, float, int]:
     return n, math.log(n) - total / n, occupied
 
 
-@scan_kernel
+@inlined
 def _times_log(count: Whole, c_log_c: Floats) -> float:
     return c_log_c[np.uint64(count)] if count < len(c_log_c) else count * math.log(count)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures import row_pairs
 from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Ordering, Places, ordering_of
 from codep_cli.measures.running_totals import Levels, add_at, level_starts, new_tree, total_below
@@ -71,7 +71,7 @@ def _taus(
         values[pair] = _tau(x[:n], y[:n], held, tree, starts)
 
 
-@scan_kernel
+@inlined
 def _tau(x: Places, y: Places, held: Places, tree: Ints32, starts: Levels) -> float:
     """Walk up x, comparing each row with those of a lower x, which the tree holds by their y."""
     n = len(x)

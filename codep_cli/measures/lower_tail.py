@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.ordering import ORDERING_BYTES_PER_CELL, Ordering, ordering_of
 from codep_cli.measures.scorer import Listed, Pairs, Scorer, Whole, count_products
 from codep_cli.scheduling.blocks import run_blocks
@@ -57,7 +57,7 @@ def _overlaps(pairs: Listed, values: Floats, ordering: Ordering, share: float) -
         values[pair] = both / max(x_size, y_size) if x_varied and y_varied else np.nan
 
 
-@scan_kernel
+@inlined
 def _tail(ordering: Ordering, own: int, other: int, least: int, n: int) -> tuple[Whole, int, bool]:
     """Where the tail ends in the series' order, its shared rows, and whether the series varies."""
     order, through, keep = ordering.order[own], ordering.through[own], ordering.present[other]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.scorer import Listed, Pairs, Sample, Scorer, Whole
 from codep_cli.measures.shared_rows import copy_shared
 from codep_cli.measures.table import Measure
@@ -177,7 +177,7 @@ def _fill_halves(
         halves[0, pair], halves[1, pair] = _halves(x, y, x_how, y_how)
 
 
-@scan_kernel(fastmath={"reassoc"})
+@inlined(fastmath={"reassoc"})
 def _halves(x: Floats, y: Floats, x_how: Centring, y_how: Centring) -> tuple[float, float]:
     """‖x − y‖²/4 and ‖x + y‖²/4 of the two as unit vectors; NaN if one is constant."""
     minus, plus = 0.0, 0.0

@@ -3,10 +3,10 @@
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined
 
 
-@scan_kernel
+@inlined
 def copy_shared(first: Floats, second: Floats, x: Floats, y: Floats) -> None:
     """Put the values of two series in the rows that both have at the start of `x` and `y`."""
     n = np.uint64(0)
@@ -15,7 +15,7 @@ def copy_shared(first: Floats, second: Floats, x: Floats, y: Floats) -> None:
         n += np.uint64((first[row] == first[row]) & (second[row] == second[row]))
 
 
-@scan_kernel
+@inlined
 def range_within(series: Floats, keep: Bools) -> tuple[float, float]:
     """The least and greatest value in the rows that `keep` marks; NaN if there is none.
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     Ordering,
@@ -56,7 +56,7 @@ def _rank_again(
         values[pair] = _cosine(x, y)
 
 
-@scan_kernel
+@inlined
 def _centred_ranks(
     ordering: Ordering, own: int, other: int, n: int, counts: Places, ranks: Ints32
 ) -> None:
@@ -73,7 +73,7 @@ def _centred_ranks(
         ranks[row] = np.int32(doubled - n) * (here[row] & there[row])
 
 
-@scan_kernel(fastmath={"reassoc", "contract"})
+@inlined(fastmath={"reassoc", "contract"})
 def _cosine(x: Ints32, y: Ints32) -> float:
     xy, xx, yy = 0.0, 0.0, 0.0
     for row in range(len(x)):

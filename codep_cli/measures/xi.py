@@ -3,7 +3,7 @@
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     Ordering,
@@ -122,7 +122,7 @@ def _on_shared_rows(
         values[pair] = np.nan if np.isnan(forward + backward) else best
 
 
-@scan_kernel
+@inlined
 def _xi(
     ordering: Ordering,
     x: int,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import scale_to_one, series_blocks
 
@@ -75,7 +75,7 @@ def fill_codes(values: Floats, low: float, high: float, bins: int, codes: Codes)
         codes[row] = np.int32(code if value == value else last + 1)
 
 
-@scan_kernel
+@inlined
 def _edges_are_distinct(low: float, high: float, bins: int) -> bool:
     width = (high - low) / bins
     if not 0 < width < np.inf:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks, spans
 
 _CELLS_PER_BLOCK = 1 << 19
@@ -81,7 +81,7 @@ def fill_unit(values: Floats, unit: Floats) -> None:
         unit[row] = standardised(values[row], how)
 
 
-@scan_kernel
+@inlined
 def standardised(value: float, how: Centring) -> float:
     """Apart from its callers, so that these steps keep their order where their sums may not."""
     scale, anchor, mean, factor = how
