@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from numbers import Real
 from typing import Any
 
@@ -53,16 +53,21 @@ class Clock:
 
     def plain_time(self, cell: Any) -> float | None:
         """None for a cell that takes `times` to read."""
-        if self._timeline.dated is False and isinstance(cell, Real) and math.isfinite(cell):
-            return float(cell)
-        if self._dialect.time_zone:
-            return None
-        if isinstance(cell, str) and not self._dialect.date_format and ISO_DATE.fullmatch(cell):
+        timeline, dialect = self._timeline, self._dialect
+        if isinstance(cell, Real) and timeline.dated is not None:
+            time = self._recent(np.array([cell], float)) if timeline.dated else [cell]
+            return float(time[0]) if time is not None and math.isfinite(time[0]) else None
+        if isinstance(cell, np.datetime64):
+            cell = cell.astype("M8[us]").item()
+        elif isinstance(cell, str) and not dialect.date_format and ISO_DATE.fullmatch(cell):
             with suppress(ValueError):
                 cell = datetime.fromisoformat(cell)
-        if self._timeline.dated and isinstance(cell, datetime) and not cell.tzinfo and cell == cell:
-            return float((cell - datetime(1970, 1, 1)) // timedelta(microseconds=1))
-        return None
+        if not (timeline.dated and isinstance(cell, datetime) and cell == cell):  # pandas' NaT
+            return None
+        if dialect.time_zone or (cell.tzinfo and not timeline.zoned):
+            return None
+        start = datetime(1970, 1, 1, tzinfo=cell.tzinfo and UTC)
+        return float((cell - start) // timedelta(microseconds=1))
 
     def times(self, cells: pl.Series, place: Place) -> Floats:
         """NaN for a cell that is no time of the history's sort."""
@@ -78,6 +83,8 @@ class Clock:
             self._settle(text, counts)
         if not timeline.dated:
             return counts
+        if (times := self._recent(counts)) is not None:
+            return times
         times = self._spelled(text, place)
         if (unix := (counts >= _LEAST_UNIX_TIME) & (not self._dialect.date_format)).any():
             # Digits may spell a date or count from 1970. The reading nearest to today wins.
@@ -90,6 +97,14 @@ class Clock:
             if years_or_days := counted_dates(numbers, "date", self._dialect):
                 times[small] = as_times(years_or_days.moments)
         return np.where(np.abs(times) < _LAST_TIME, times, np.nan)
+
+    def _recent(self, counts: Floats) -> Floats | None:
+        """Unix times from 2001 to 2032, which spell no date near them; None if any is not."""
+        for unit in () if self._dialect.date_format else _UNIX_UNITS:
+            times = np.rint(counts * unit)
+            if ((times >= 1e15) & (times < 1.97e15)).all():
+                return times
+        return None
 
     def _spelled(self, text: pl.Series, place: Place) -> Floats:
         """01/02/2024 in no known order is an error, unless the feed has shown another spelling."""

@@ -29,6 +29,8 @@ from codep_cli.streaming.touching import LARGEST_PATTERN, groups_touching
 from codep_cli.streaming.window import Change
 
 _FEWEST_SPARES = 16  # results kept beyond the best k, to take the place of those that fall
+_MOST_ABOVE_FLOOR = 20  # times the pool; more show that the floor was too low to be of use
+_FLOORLESS_EPOCHS = 16  # after that
 
 
 def can_be_incremental(query: Query) -> bool:
@@ -52,11 +54,11 @@ class Tracker:
     ) -> None:
         self._top_k, self._targets, self._barring = query.top_k, targets, barring
         self._mode = mode if can_be_incremental(query) else "recompute"
-        if query.top_k and self._mode != "recompute":
+        if query.top_k:
             query = replace(query, top_k=query.top_k + max(query.top_k // 2, _FEWEST_SPARES))
         self._query, self._resources = query, resources
         self._max_results = math.inf if query.top_k else max_results
-        self._chooser = Chooser()
+        self._chooser, self._floorless = Chooser(), 0
         self._problem: Problem | None = None
         self._live: LiveProducts | None = None
         self._pool = self._empty = np.empty(0, record_type(query.pattern))
@@ -113,12 +115,34 @@ class Tracker:
         self._search(self._problem, seeds)
 
     def _search(self, problem: Problem, seeds: Records) -> None:
-        search, size = Search(problem, Watch(self._max_results)), self._query.top_k
+        known, size = [self._empty], self._query.top_k
         for shape in problem.shapes if size else ():
             groups = rows_of(seeds, shape, self._query.pattern)[1]
-            search.results.add(self._judged(problem, groups, shape, -math.inf))
-        self._pool = joined(list(search.run().results.batches(1 << 20)))
+            known.append(self._judged(problem, groups, shape, -math.inf))
+        if size and self._searched_above(problem, joined(known)["score"], size):
+            return
+        search = Search(problem, Watch(self._max_results))
+        search.results.add(joined(known))
+        self._pool = _results_of(search)
         self._last = self._pool[-1:] if len(self._pool) == size else None
+
+    def _searched_above(self, problem: Problem, known: Floats, size: int) -> bool:
+        """Enough known groups set a floor for the best k, and one pass finds all above it."""
+        top_k, self._floorless = self._top_k or 0, max(self._floorless - 1, 0)
+        if len(known) < top_k or self._floorless or self._query.irreducible:  # tau defines that
+            return False
+        floor = np.sort(known)[::-1][: (top_k + size) // 2][-1]
+        query = replace(
+            self._query, top_k=None, tau=float(np.clip(floor, *self._query.score_range))
+        )
+        above = Problem(problem.measure, query, problem.targets, problem.means)
+        try:
+            self._pool = _results_of(Search(above, Watch(_MOST_ABOVE_FLOOR * size)))[:size]
+        except OverflowOfResults:
+            self._floorless = _FLOORLESS_EPOCHS
+            return False
+        self._last = self._pool[-1:]
+        return True
 
     def _slid(self, values: Floats) -> bool:
         """Search again on updated products. A new row moves other rows' ranks too."""
@@ -195,6 +219,10 @@ class Tracker:
         records["score"], records["members"] = scores, -1
         records["members"][:, columns_of(shape, self._query.pattern)] = groups
         return records
+
+
+def _results_of(search: Search) -> Records:
+    return joined(list(search.run().results.batches(1 << 20)))
 
 
 def _vary(values: Floats) -> Bools:

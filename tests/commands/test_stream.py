@@ -4,7 +4,7 @@ import gzip
 import json
 import os
 import shutil
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -278,6 +278,26 @@ def test_updates_that_cannot_be_meant(stream, rows):
     assert "neither rows" in stream("-", stdin="a,b,c,d\n1,2,3,4\n", status=1)[1]
     assert "times like the history's" in stream("-", stdin="7,ALFA,1\n", status=1)[1]
     assert "no times" in stream("-", stdin=rows.drop("time").write_csv(), status=1)[1]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        str,
+        np.datetime64,
+        lambda time: time.replace(tzinfo=UTC).timestamp(),
+        lambda time: 1000 * int(time.replace(tzinfo=UTC).timestamp()),
+        lambda time: time.replace(tzinfo=UTC).astimezone(ZoneInfo("Asia/Tokyo")),
+        lambda time: int(f"{time:%Y%m%d%H%M%S}"),
+    ],
+)
+def test_a_tick_takes_a_time_in_any_form(ticks, spell):
+    history = pl.read_csv("history.csv", try_parse_dates=True)
+    stream = Stream(history.with_columns(pl.col("time").dt.replace_time_zone("UTC")), **KEYWORDS)
+    stream.tick(spell(datetime(2024, 3, 4, 10, 30, 7)), "ALFA", 120)
+    assert [(epoch.time, epoch.arrivals) for epoch in stream.flush()] == [
+        ("2024-03-04T10:30:07Z", 1)
+    ]
 
 
 def test_python_takes_frames_mappings_ticks_and_arrays(rows, ticks, expected):
