@@ -72,7 +72,7 @@ class Expected:
             return Columns(names, [] if self.labels_are_text else time, None, values)
         time = self._time(names, [i for i in range(len(names)) if i != key], first=True)
         rest = [i for i in range(len(names)) if i not in time and i != key]
-        if key is None and not one_series and len(rest) == 2:
+        if key is None and not one_series and len(rest) == 2 and names[rest[0]]:
             key, *rest = rest
         value = _headed(names, rest, self.options.get("value"), _VALUE_HEADINGS)
         value = rest[0] if len(rest) == 1 else value

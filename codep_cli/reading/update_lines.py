@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Ints
+from codep_cli.errors import DataError
+from codep_cli.messages import first_few
 from codep_cli.reading.cells import PLAIN_NUMBER, kind_of
 from codep_cli.reading.dialect import Dialect, find_separator, split_line
 from codep_cli.reading.head_rows import is_comment
@@ -39,6 +41,7 @@ class Splitter:
         self.columns: Columns | None = None
         self.heading, self.dialect = "", decoder.expected.dialect
         self._has_header = False
+        self._strange_header: list[str] = []  # a line of names that are not the history's
 
     def gather(self, lines: list[bytes], lines_before: int, into: Gathered) -> int:
         """Returns how many lines it took: it stops ahead of a header that changes the columns."""
@@ -50,7 +53,7 @@ class Splitter:
                 if self._gathered_at_once(lines[at:], encoding, lines_before + at, into):
                     break
             line = raw.decode(encoding, "replace").rstrip("\r\n").removeprefix("\ufeff")
-            if not line.strip(_FILLER) or (line[0] in "#/ " and self._is_remark(line)):
+            if not line.strip(_FILLER) or self._is_remark(line):
                 continue
             columns = self.columns or self.settle(line)
             if line == self.heading and self._has_header:
@@ -82,6 +85,8 @@ class Splitter:
             return False
         text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
         cells, width = text.replace("\n", separator).split(separator), len(columns.names)
+        if len(cells) != width * len(lines):  # in some encodings a separator's byte is no separator
+            return False
         if columns.key is None and self.series is None:
             rows = (cells[start : start + width] for start in range(0, len(cells), width))
             if any(map(self._is_new_header, rows)):
@@ -125,6 +130,8 @@ class Splitter:
         )
 
     def _is_remark(self, line: str) -> bool:
+        if line[0] not in "#/ ":
+            return line[:-1] == "sep="  # which tells a spreadsheet the separator
         first = split_line(line, self.dialect.separator or ",")[0]
         return is_comment(first, self.dialect.gaps) and first not in self._decoder.expected.series
 
@@ -143,6 +150,14 @@ class Splitter:
         self._has_header = expected.is_header(cells)
         find = expected.named if self._has_header else expected.unnamed
         self.columns = find(cells, one_series=one_series)
+        if self._has_header and not self.columns and all(cells[1:]):
+            self._strange_header = cells
+        elif self.columns and not self._has_header and len(self._strange_header) == len(cells):
+            raise DataError(  # taking the columns by position could mix the series up
+                f"{self.label}: its header ({first_few(self._strange_header)}) names no series of "
+                f"the history ({first_few(list(expected.series))}). Mend it, or remove it to take "
+                "the columns in the history's order."
+            )
         if self.columns:
             self.heading, self.dialect = line, _dialect(usual, separator)
         return self.columns

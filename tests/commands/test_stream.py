@@ -87,6 +87,9 @@ TICK_FILES = {
     "day counts": lambda ticks, path: ticks.with_columns(
         pl.col("time").dt.epoch("s") / 86_400 + 25_569
     ).write_csv(path),
+    "title": lambda ticks, path: path.write_text(
+        "sep=,\n# Ticks\n,,\n" + ticks["value", "name", "time"].write_csv()
+    ),
     "quoted": lambda ticks, path: ticks.write_csv(path, quote_style="always"),
     "tabs": lambda ticks, path: ticks.write_csv(path, separator="\t"),
     "padded": lambda ticks, path: path.write_text(ticks.write_csv().replace(",", ", ").strip()),
@@ -115,6 +118,13 @@ def test_rows_in_other_forms(stream, rows, expected):
     assert stream("-", history="bare.csv", stdin=bare) == (expected, "")
     assert stream("rows.csv", history="bare.csv") == (expected, "")
     assert stream("rows.csv", "--slot", "60", history="bare.csv") == (expected, "")
+
+
+def test_a_header_is_never_passed_over(stream, rows, ticks, expected):
+    shuffled = rows.select("time", *NAMES[::-1]).rename(str.lower).write_csv()
+    assert "names no series of the history" in stream("-", stdin=shuffled, status=1)[1]
+    titled = "Prices,,\n" + ticks["value", "name", "time"].write_csv()
+    assert stream("-", "--slot", "1m", stdin=titled)[0] == expected
 
 
 def test_a_new_header_is_followed(stream, rows, expected):
