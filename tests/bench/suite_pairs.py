@@ -7,7 +7,9 @@ import logging
 import re
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ import polars as pl
 from codep_cli import matrix, pairwise
 from tests.bench.timing import CODEP, print_header, print_row, time_call, time_command
 
-SERIES, ROWS, LONG_ROWS = 1440, 1244, 1_000_000
+SERIES, ROWS, LONG_ROWS, SHORT_ROWS = 1440, 1244, 1_000_000, 250
 AGREEMENT = 1e-9
 
 # Each peer is source text, so that the same lines run in this process and as a script.
@@ -37,54 +39,91 @@ SKFOLIO = """
 from skfolio.distance import MutualInformation
 result = MutualInformation({}).fit(frame).{}
 """
+XI = """
+import numpy as np, scipy.stats
+x = frame.to_numpy().T
+result = np.array([scipy.stats.chatterjeexi(one, x, axis=1).statistic for one in x])
+result = np.maximum(result, result.T)
+"""
+GERBER = """
+import numpy as np
+x = frame.to_numpy()
+marks = (np.sign(x) * (np.abs(x) >= 0.5 * x.std(axis=0))).astype(np.float32)
+both = (any_mark := np.abs(marks)).T @ any_mark
+result = (marks.T @ marks).astype(float) / (np.add.outer(*[both.diagonal()] * 2) - both)
+"""
+LOWER_TAIL = """
+import numpy as np
+x = frame.to_numpy()
+tails = (x <= np.quantile(x, 0.05, axis=0, method="inverted_cdf")).astype(np.float32)
+both = (tails.T @ tails).astype(float)
+result = both / np.maximum.outer(*[both.diagonal()] * 2)
+"""
+PANDAS = "result = frame.corr({!r})"
 
-# Name, our flags, share of gaps, peer, its source, and its and our series through the API.
+
+class Case(NamedTuple):
+    flags: str
+    shape: str  # of the data: see `_frame`
+    peer: str
+    source: str
+    peer_series: int = SERIES  # through the API
+    our_series: int = SERIES
+    command_series: int | None = None  # with which the peer's script takes some seconds
+
+    @property
+    def name(self):
+        return ", ".join(filter(None, [self.flags.split()[0], self.shape]))
+
+
 MATRICES = [
-    ("pearson", "pearson", 0, "NumPy", NUMPY, SERIES, SERIES),
-    ("angular", "angular", 0, "NumPy", ANGULAR, SERIES, SERIES),
-    ("pearson, 5,000 series", "pearson", 0, "NumPy", NUMPY, 5000, 5000),
-    ("angular, 5,000 series", "angular", 0, "NumPy", ANGULAR, 5000, 5000),
-    ("pearson, gaps", "pearson", 0.1, "pandas", "result = frame.corr()", 600, SERIES),
-    ("spearman", "spearman", 0, "SciPy", RANKS, SERIES, SERIES),
-    ("spearman, gaps", "spearman", 0.1, "pandas", "result = frame.corr('spearman')", 130, 600),
-    ("kendall", "kendall", 0, "pandas", "result = frame.corr('kendall')", 100, 500),
-    ("dcor", "dcor", 0, "dcor", DCOR, 50, 400),
-    ("nmi", "nmi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "codependence_"), 40, 600),
-    ("nvi", "nvi --bins 10", 0, "skfolio", SKFOLIO.format("n_bins=10", "distance_"), 40, 600),
+    Case("pearson", "", "NumPy", NUMPY, command_series=SERIES),
+    Case("angular", "", "NumPy", ANGULAR, command_series=SERIES),
+    Case("pearson", "5,000 series", "NumPy", NUMPY, 5000, 5000, 5000),
+    Case("angular", "5,000 series", "NumPy", ANGULAR, 5000, 5000, 5000),
+    Case("pearson", "tall", "NumPy", NUMPY, 50, 50),
+    Case("pearson", "short", "NumPy", NUMPY, 6000, 6000),
+    Case("pearson", "gaps", "pandas", PANDAS.format("pearson"), 600, SERIES, SERIES),
+    Case("pearson", "staggered", "pandas", PANDAS.format("pearson"), 600),
+    Case("spearman", "", "SciPy", RANKS, command_series=SERIES),
+    Case("spearman", "tall", "SciPy", RANKS, 16, 16),
+    Case("spearman", "ties", "SciPy", RANKS),
+    Case("spearman", "gaps", "pandas", PANDAS.format("spearman"), 130, 600, 400),
+    Case("spearman", "staggered", "pandas", PANDAS.format("spearman"), 130, 600),
+    Case("kendall", "", "pandas", PANDAS.format("kendall"), 100, 500, 350),
+    Case("kendall", "short", "pandas", PANDAS.format("kendall"), 100, 3000),
+    Case("kendall", "ties", "pandas", PANDAS.format("kendall"), 100, 500),
+    Case("dcor", "", "dcor", DCOR, 50, 400, 150),
+    Case("dcor", "short", "dcor", DCOR, 100, 3000),
+    Case(
+        "nmi --bins 10", "", "skfolio", SKFOLIO.format("n_bins=10", "codependence_"), 40, 600, 120
+    ),
+    Case("nvi --bins 10", "", "skfolio", SKFOLIO.format("n_bins=10", "distance_"), 40, 600, 120),
+    Case("xi", "untied", "SciPy", XI, 60),
+    Case("gerber", "", "NumPy", GERBER),
+    Case("lower-tail", "", "NumPy", LOWER_TAIL),
 ]
-# The series with which each peer's script takes several seconds, where that differs.
-COMMAND_SERIES = {
-    "pearson, gaps": SERIES,
-    "spearman, gaps": 400,
-    "kendall": 350,
-    "dcor": 150,
-    "nmi": 120,
-    "nvi": 120,
-}
 
 
 def run(options):
     logging.getLogger("codep_cli").setLevel(logging.ERROR)
-    returns = _returns(options.data)
-
-    def chosen(group, cases):
-        return [case for case in cases if re.search(options.only, f"{group} {case[0]}")]
-
-    if cases := chosen("api", MATRICES):
+    returns, wanted = _returns(options.data), re.compile(options.only).search
+    if cases := [case for case in MATRICES if wanted(f"api {case.name}")]:
         print_header("Matrix", "Peer", "Peer, µs a pair", "Ours, µs a pair", "Ratio")
         for case in cases:
-            _time_api(returns, *case)
-    if cases := chosen("pair", _long_pair_peers()):
-        print_header("A million rows", "Peer", "Peer, s", "Ours, s", "Ratio")
-        for case in cases:
-            _time_long_pair(*case)
-    if cases := chosen("command", MATRICES):
+            _time_api(returns, case)
+    for rows, calls in ((LONG_ROWS, 5), (SHORT_ROWS, 200)):
+        if cases := [case for case in _pair_peers() if wanted(f"pair {rows} {case[0]}")]:
+            print_header(f"{rows:,} rows", "Peer", "Peer, ms", "Ours, ms", "Ratio")
+            for case in cases:
+                _time_pair(rows, calls, *case)
+    if cases := [x for x in MATRICES if x.command_series and wanted(f"command {x.name}")]:
         print_header(
             "Command", "Series", "Peer", "Peer, s", "Ours, s", "Ratio", "Peer, MB", "Ours, MB"
         )
         for case in cases:
             with tempfile.TemporaryDirectory() as folder:
-                _time_command(returns, Path(folder), *case[:6])
+                _time_command(returns, Path(folder), case)
 
 
 def _returns(data):
@@ -99,11 +138,26 @@ def _returns(data):
     return 0.003 * factors + 0.01 * random.standard_t(4, (ROWS, SERIES))
 
 
-def _frame(returns, gaps, series):
+def _frame(returns, shape, series):
     """Series beyond those that there are repeat them, some rows later."""
-    values = np.hstack([np.roll(returns, lag, axis=0) for lag in range(-(-series // SERIES))])
-    values[np.random.default_rng(1).random(values.shape) < gaps] = np.nan
-    return pd.DataFrame(values[:, :series]).add_prefix("s")
+    random = np.random.default_rng(1)
+    lags = range(-(-series // SERIES))
+    values = np.hstack([np.roll(returns, lag, axis=0) for lag in lags])[:, :series]
+    if shape == "gaps":
+        values[random.random(values.shape) < 0.1] = np.nan
+    elif shape == "staggered":
+        starts = random.integers(0.9 * len(values), size=series) * (random.random(series) < 0.5)
+        values[np.arange(len(values))[:, None] < starts] = np.nan
+    elif shape == "ties":
+        values = np.round(values / values.std(axis=0) / 2)
+    elif shape == "untied":  # or the two sides would settle ties differently
+        values += 1e-9 * random.random(values.shape)
+    elif shape == "short":
+        values = values[:60]
+    elif shape == "tall":
+        values = values[random.integers(len(values), size=500_000)]
+        values *= random.lognormal(0, 0.1, (len(values), 1))
+    return pd.DataFrame(values).add_prefix("s")
 
 
 def _check(name, ours, theirs):
@@ -112,24 +166,28 @@ def _check(name, ours, theirs):
     np.testing.assert_allclose(ours[above], theirs[above], rtol=0, atol=AGREEMENT, err_msg=name)
 
 
-def _time_api(returns, name, flags, gaps, peer, source, peer_series, our_series):
+def _time_api(returns, case):
+    flags, shape, peer, source, peer_series, our_series, _ = case
+
     def theirs(frame):
         scope = {"frame": frame}
         exec(source, scope)
         return scope["result"]
 
     measure, _, bins = flags.partition(" --bins ")
-    few, many = _frame(returns, gaps, peer_series), _frame(returns, gaps, our_series)
+    many = _frame(returns, shape, our_series)
+    few = many.iloc[:, :peer_series]
     theirs(few.iloc[:, :3])
     repeats = 5 if peer in ("NumPy", "SciPy") else 2
     slow, expected = time_call(lambda: theirs(few), repeats)
+    time.sleep(0.2)  # BLAS's threads spin for a while after the peer's product
     fast, found = time_call(lambda: matrix(many, measure=measure, bins=bins or "auto"), repeats + 1)
-    _check(name, found.drop("name"), expected)
+    _check(case.name, found.drop("name"), expected)
     slow, fast = (2e6 * s / (n * (n - 1)) for s, n in ((slow, peer_series), (fast, our_series)))
-    print_row(name, peer, slow, fast, slow / fast)
+    print_row(case.name, peer, slow, fast, slow / fast)
 
 
-def _long_pair_peers():
+def _pair_peers():
     from scipy import stats
 
     def distance_correlation(x, y, bins):
@@ -152,20 +210,21 @@ def _long_pair_peers():
     ]
 
 
-def _time_long_pair(name, peer, theirs):
-    x, noise = np.random.default_rng(2).normal(size=(2, LONG_ROWS))
+def _time_pair(rows, calls, name, peer, theirs):
+    x, noise = np.random.default_rng(2).normal(size=(2, rows))
     y = x + x**2 + noise
     frame = pl.DataFrame({"x": x, "y": y})
-    fast, found = time_call(lambda: pairwise(frame, measure=name), 4)
-    slow, expected = time_call(lambda: theirs(x, y, found["bins"][0]))
+    fast, found = time_call(lambda: pairwise(frame, measure=name), calls)
+    bins = found["bins"][0]
+    slow, expected = time_call(lambda: theirs(x, y, bins), calls)
     np.testing.assert_allclose(found["value"][0], expected, rtol=0, atol=AGREEMENT, err_msg=name)
-    print_row(name, peer, slow, fast, slow / fast)
+    print_row(name, peer, 1e3 * slow, 1e3 * fast, slow / fast)
 
 
-def _time_command(returns, folder, name, flags, gaps, peer, source, series):
-    series = COMMAND_SERIES.get(name, series)
+def _time_command(returns, folder, case):
+    name, (flags, shape, peer, source, _, _, series) = case.name, case
     data, ours, theirs = (str(folder / f"{stem}.csv") for stem in ("data", "ours", "theirs"))
-    pl.from_pandas(_frame(returns, gaps, series)).write_csv(data)
+    pl.from_pandas(_frame(returns, shape, series)).write_csv(data)
     script = (
         f"import pandas as pd\nframe = pd.read_csv({data!r})\n{source}\n"
         f"pd.DataFrame(result, frame.columns, frame.columns).to_csv({theirs!r})"
