@@ -1,4 +1,4 @@
-"""Kendall's tau-b, in O(n log n) a pair."""
+"""Kendall's tau-b, in O(n log n) a pair; for short series, from the signs of all their steps."""
 
 import math
 
@@ -40,6 +40,7 @@ class Family(Scorer):
             balance, x_untied, y_untied = row_pairs.summed(x, y, _counts).astype(np.float64)
         else:
             balance = row_pairs.summed(x, y, lambda x, y: _signs(x).T @ _signs(y))
+            # Each row is untied with those below it.
             x_untied, y_untied = x.sum(axis=1, dtype=np.float64)[:, None], y.sum(axis=1)
         return balance / np.sqrt(x_untied * y_untied)
 

@@ -54,7 +54,7 @@ def preparation_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
 def block_bytes(measure: Measure, n_series: int, n_rows: int) -> int:
     """The most that one thread takes, to score a block or to sort a batch of series."""
     side = min(n_series, block_side(measure, n_rows))
-    return max(120 * side * side + (10 * side + 64) * n_rows, min(24 * n_series * n_rows, 12 << 20))
+    return max(120 * side * side + (18 * side + 64) * n_rows, min(24 * n_series * n_rows, 12 << 20))
 
 
 def as_distance(measure: Measure, values: Floats) -> Floats:

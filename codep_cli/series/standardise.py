@@ -70,15 +70,9 @@ def scale_to_one(magnitude: float) -> float:
 @scan_kernel
 def _fill_units(values: Floats, units: Floats) -> None:
     for series in range(len(values)):
-        fill_unit(values[series], units[series])
-
-
-@scan_kernel
-def fill_unit(values: Floats, unit: Floats) -> None:
-    """One series as a unit vector."""
-    how = centring(values)
-    for row in range(len(values)):
-        unit[row] = standardised(values[row], how)
+        own, unit, how = values[series], units[series], centring(values[series])
+        for row in range(len(own)):
+            unit[row] = standardised(own[row], how)
 
 
 @inlined

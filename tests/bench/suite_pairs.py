@@ -8,6 +8,7 @@ import re
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -181,8 +182,12 @@ def _time_api(returns, case):
     repeats = 5 if peer in ("NumPy", "SciPy") else 2
     slow, expected = time_call(lambda: theirs(few), repeats)
     time.sleep(0.2)  # BLAS's threads spin for a while after the peer's product
-    fast, found = time_call(lambda: matrix(many, measure=measure, bins=bins or "auto"), repeats + 1)
+    job = partial(matrix, many, measure=measure, bins=bins or "auto")
+    fast, found = time_call(job, repeats - 1)
     _check(case.name, found.drop("name"), expected)
+    # Whoever goes first pays for memory that the system has not handed out before.
+    del found, expected
+    fast = min(fast, time_call(job, 2)[0])
     slow, fast = (2e6 * s / (n * (n - 1)) for s, n in ((slow, peer_series), (fast, our_series)))
     print_row(case.name, peer, slow, fast, slow / fast)
 
