@@ -9,9 +9,9 @@ import numpy as np
 
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
-from codep_cli.measures.scorer import LONGEST_SIDE
 
 HUGE = 1e140  # below this, no sum of squares overflows
+_LONGEST_SIDE = 504  # of a block; near a power of two, it would be slow to mirror
 
 
 class Metric(NamedTuple):
@@ -23,7 +23,7 @@ class Metric(NamedTuple):
 
     def side(self, n_columns: int) -> int:
         """Of a block. It depends on the data alone, so no bit of a result moves with threads."""
-        return min(LONGEST_SIDE, max(24, math.isqrt(int(self.kind.block_work / n_columns))))
+        return min(_LONGEST_SIDE, max(24, math.isqrt(int(self.kind.block_work / n_columns))))
 
     def of(self, rows: Floats, names: Sequence[str], when: str = "") -> "Distances":
         with np.errstate(all="ignore"):

@@ -22,7 +22,7 @@ from codep_cli.series.standardise import is_constant
 # Kernels widen with np.int64, since Numba compiles anew for each literal and each integer type.
 Whole = int | np.int64
 
-LONGEST_SIDE = 360  # of a block; near a power of two, it would be slow to mirror
+_LONGEST_SIDE = 360  # of a block; near a power of two, it would be slow to mirror
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Scorer(ABC):
 
     @classmethod
     def block_side(cls, n_rows: int) -> int:
-        return max(1, min(LONGEST_SIDE, math.isqrt(int(cls.block_work / n_rows))))
+        return max(1, min(_LONGEST_SIDE, math.isqrt(int(cls.block_work / n_rows))))
 
     @abstractmethod
     def prepare(self) -> None:
