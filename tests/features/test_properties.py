@@ -69,7 +69,8 @@ def test_one_date_or_one_repeated_is_the_static_panel(square, rng, collapse):
 
 
 PIECES = st.sampled_from(["a", "b c", ",", "/", ":", "=", "\\", "n", ":observed", "\n", "\r", "é"])
-NAMES = st.lists(PIECES, min_size=1, max_size=4).map("".join).filter(lambda x: x == x.strip())
+TEXTS = st.lists(PIECES, min_size=1, max_size=4).map("".join)
+NAMES = TEXTS.filter(lambda x: x == x.strip() and x != ":")  # a lone colon marks a gap
 
 
 @settings(max_examples=80)
