@@ -14,7 +14,7 @@ from codep_cli.api.findings import Findings
 from codep_cli.api.framer import Framer
 from codep_cli.api.parameters import parameters_of, read_parameters
 from codep_cli.api.question import QueryOptions, Question
-from codep_cli.api.refusal import TooManyResultsError, remedies_for
+from codep_cli.api.refusal import TooManyResultsError, remedies_for, require_rankable
 from codep_cli.arrays import Floats
 from codep_cli.errors import UsageError, choose, require_at_least, require_known
 from codep_cli.jit import loading_seconds
@@ -175,6 +175,7 @@ class Job:
                 holdout = self._holdout(split)
             means = Means(self._resources, stopwatch, self._strategy, self.options.get("seed", 0))
             problem = Problem(measure, query, targets, means)
+            require_rankable(problem)
             framer = Framer(problem, table, holdout)
             with stopwatch.stage(BOUNDING):
                 search, estimate = self._search(problem, framer, barring, trends, audience, backing)
@@ -265,8 +266,7 @@ class Job:
                 trending = framer.table if trends else None
                 remedies = remedies_for(problem, limit, trending, self._preparation.transforms)
                 raise TooManyResultsError(overflow.estimate, limit, remedies) from None
-            best = replace(query, top_k=audience.preview)
-            search = run(Problem(problem.measure, best, problem.targets, problem.means))
+            search = run(problem.asking(top_k=audience.preview))
             estimate = two_figures(overflow.estimate)
         if not search.complete:
             onward = " The same command will go on from there." * bool(backing.checkpoint)

@@ -14,7 +14,7 @@ from codep_cli.reading.selection import matches
 from codep_cli.reading.series_notes import read_groups, read_places
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.barring import Barring, directions_of
-from codep_cli.search.catalogue import measure_named
+from codep_cli.search.catalogue import MEASURES, measure_named
 from codep_cli.search.query import DEFAULT_TOP_K, Query, parse_pattern
 from codep_cli.series.table import SeriesTable
 
@@ -53,8 +53,8 @@ class Question:
         given = {key: value for key, value in options.items() if value is not None}
         measure = measure_named(given.get("measure", "pearson"))
         for key, users in (
-            ("combine", ("euclidean", "manhattan")),
-            ("bins", ("total-correlation",)),
+            ("combine", [name for name, entry in MEASURES.items() if entry.has_units]),
+            ("bins", ["total-correlation"]),
         ):
             if key in given and measure not in users:
                 raise UsageError(f"--{key} is for --measure {' or '.join(users)}; not {measure}.")

@@ -1,20 +1,28 @@
-"""A query with too many results, and the changes to it that would serve."""
+"""Queries that would give no useful answer, and the changes to them that would serve."""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from codep_cli.errors import CodepError, UsageError
+import numpy as np
+
+from codep_cli.errors import CodepError, DataError, UsageError
 from codep_cli.search.census import two_figures
+from codep_cli.search.engine import Search, Watch
 from codep_cli.search.problem import Problem
 from codep_cli.search.query import DEFAULT_TOP_K
+from codep_cli.search.records import rounded
 from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.search.seeds import seed_groups
+from codep_cli.search.shapes import Shape
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import Transform
 
 _READABLE = 10_000  # rows
-_ROUNDS = 10
+_TRIAL_SECONDS = 1
+_ROUNDS = 12
+_FARTHEST = 1e10  # at which distances are still told apart to 1%
 
 Remedy = tuple[dict[str, Any], str]  # the keywords to change, and what that gives
 
@@ -33,6 +41,20 @@ class TooManyResultsError(UsageError):
         super().__init__("\n  ".join([self.cause, *ways]))
 
 
+def require_rankable(problem: Problem) -> None:
+    """Refuse to pick the best of scores that all tie, being too near 0 for 12 decimals."""
+    query, pair = problem.query, Shape(1, 1)
+    if not (query.entry.has_units and query.top_k and query.top_k < problem.n_candidates):
+        return
+    scores = problem.measure.score(seed_groups(problem.measure, pair, problem.roots)[0], pair)
+    if len(scores) and scores.max() < 1 / _FARTHEST:
+        raise DataError(
+            f"Even the closest series are over {_FARTHEST:.0e} apart, where {query.measure} "
+            "scores, 1 / (1 + the distance), cannot be ranked. Give the values in larger units, or "
+            "use --transform zscore."
+        )
+
+
 def remedies_for(
     problem: Problem, limit: int, trending: SeriesTable | None, transforms: Sequence[Transform]
 ) -> list[Remedy]:
@@ -41,11 +63,9 @@ def remedies_for(
     remedies: list[Remedy] = [({"top_k": k}, f"the best {k}")]
     if trending:
         remedies.insert(0, _on_moves(problem, limit, trending, transforms))
-    # Under --irreducible a higher threshold admits other groups, so no estimate would hold.
+    # Under --irreducible a higher threshold admits other groups, so no count would hold.
     if not problem.query.irreducible:
-        tau, count = _threshold_for(problem, min(_READABLE, limit / 2))
-        if 0 < count <= limit:
-            remedies.append(({"tau": tau}, f"about {two_figures(count):,} results"))
+        remedies += _at_higher_threshold(problem, min(_READABLE, limit))
     return remedies
 
 
@@ -59,29 +79,30 @@ def _on_moves(
     with suppress(CodepError):  # no room for a second matrix
         measure = prepare_measure(step(table).values, query, None, problem.means.resources)
         trial = Problem(measure, query, problem.targets, problem.means)
-        few = trial.census(query.tau or 0.0).total < limit / 2
+        few = trial.census() < limit / 2
     capped = {} if few else {"top_k": min(DEFAULT_TOP_K, limit)}
     return change | capped, "moves, as these series trend"
 
 
-def _threshold_for(problem: Problem, wanted: float) -> tuple[float, float]:
-    """A short threshold with about that many results, and their estimated count."""
-    high = problem.query.score_range[1]
-    tau = problem.query.tau or 0.0
-    census = loose = problem.census(tau)
-    low, tight = tau, None
+def _at_higher_threshold(problem: Problem, most: int) -> list[Remedy]:
+    """A short threshold with up to so many results.
+
+    A brief search for the best gives their count, or if it does not finish a floor under a census,
+    which by itself can miss results that crowd under a few nodes.
+    """
+    search = Search(problem.asking(top_k=most + 1), Watch(time_limit=_TRIAL_SECONDS)).run()
+    scores = next(search.results.batches(most + 1))["score"]
+    low = scores[-1] if len(scores) > most else problem.query.tau or 0.0
+    high, found = problem.query.score_range[1], []
     for _ in range(_ROUNDS):
-        if wanted / 2 <= census.total <= 1.5 * wanted or not loose.total:
+        decimals = math.ceil(-math.log10(max(high - low, 1e-11) / 4))
+        tau = round(float(low + high) / 2, decimals)
+        count = float(np.count_nonzero(rounded(scores) >= rounded(tau)))
+        if not search.complete:
+            count = max(count, problem.asking(tau=tau).census())
+        if 0 < count <= most:
+            found = [({"tau": tau}, f"about {two_figures(count):,} results")]
+        if most / 2 <= count <= most:
             break
-        if census.total > wanted:
-            low, loose = tau, census
-        else:
-            tight = tau
-        # A sample of a far larger set says little about its very top, so that guess can overshoot.
-        score = loose.threshold_for(wanted) if tight is None else (low + tight) / 2
-        decimals = 2 - math.floor(math.log10(max(min(high - score, abs(score)), 1e-10)))
-        if round(score, decimals) in (low, tight):
-            break
-        tau = round(score, decimals)
-        census = problem.census(tau)
-    return tau, census.total
+        low, high = (tau, high) if count > most else (low, tau)
+    return found

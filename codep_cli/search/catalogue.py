@@ -12,13 +12,14 @@ class Entry(NamedTuple):
     lowest: float
     highest: float | None  # None where it depends on the query
     takes_signs: bool = False
+    has_units: bool = False  # those of the series, which its sides --combine
 
 
 MEASURES = {
     "pearson": Entry("pearson:Pearson", "PEARSON_CORRELATION", True, -1, 1, takes_signs=True),
     "spearman": Entry("pearson:Spearman", "SPEARMAN_CORRELATION", True, -1, 1, takes_signs=True),
-    "euclidean": Entry("euclidean:Euclidean", "EUCLIDEAN_SIMILARITY", True, 0, 1),
-    "manhattan": Entry("manhattan:Manhattan", "MANHATTAN_SIMILARITY", True, 0, 1),
+    "euclidean": Entry("euclidean:Euclidean", "EUCLIDEAN_SIMILARITY", True, 0, 1, has_units=True),
+    "manhattan": Entry("manhattan:Manhattan", "MANHATTAN_SIMILARITY", True, 0, 1, has_units=True),
     "multipole": Entry("multipole:Multipole", "MULTIPOLE", False, 0, 1),
     "total-correlation": Entry(
         "total_correlation:TotalCorrelation", "TOTAL_CORRELATION", False, 0, None

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints32
+from codep_cli.arrays import Ints32
 from codep_cli.search.shapes import Shape
 from codep_cli.search.walks import Tally, Walk, expand
 
@@ -14,27 +13,11 @@ _NODES = 2048  # expanded on each level
 _GROUPS = 8192  # scored on each level
 
 
-class Census(NamedTuple):
-    scores: Floats
-    weights: Floats  # how many results each score stands for
-
-    @property
-    def total(self) -> float:
-        return float(self.weights.sum())
-
-    def threshold_for(self, count: float) -> float:
-        """The score that about `count` results reach, or the best seen if that is too fine."""
-        order = np.argsort(-self.scores)
-        place = np.searchsorted(self.weights[order].cumsum(), count)
-        return float(self.scores[order[min(max(int(place), 16), len(order) - 1)]])
-
-
 def take_census(
-    walks: list[Walk], cut: float, result_scores: Callable[[Ints32, Shape], Floats], seed: int
-) -> Census:
+    walks: list[Walk], cut: float, count_results: Callable[[Ints32, Shape], int], seed: int
+) -> float:
     """Thin each level of each walk at random, and weight what is left to make up for it."""
-    random = np.random.default_rng(seed)
-    scores, weights = [np.empty(0)], [np.empty(0)]
+    random, total = np.random.default_rng(seed), 0.0
     for walk in walks:
         level = _Sample(_NODES, 1.0, random)
         level.add(walk.roots)
@@ -45,9 +28,8 @@ def take_census(
                 level.add(step.nodes)
                 leaves.add(step.groups)
             if leaves.batches:
-                scores.append(result_scores(np.concatenate(leaves.batches), walk.shape))
-                weights.append(np.full(len(scores[-1]), leaves.weight))
-    return Census(np.concatenate(scores), np.concatenate(weights))
+                total += leaves.weight * count_results(np.concatenate(leaves.batches), walk.shape)
+    return total
 
 
 def two_figures(count: float) -> int:

@@ -137,10 +137,9 @@ class Intake:
         self._census_due = limit
         if self.stopping or self.problem.n_candidates <= limit:
             return
-        tau = self.problem.query.tau or 0.0
-        estimates = [self.problem.census(tau).total]
+        estimates = [self.problem.census()]
         if estimates[0] > limit:
-            estimates += [self.problem.census(tau, seed).total for seed in (1, 2)]
+            estimates += [self.problem.census(seed) for seed in (1, 2)]
         # Under a time limit the search may well stop before it has that many.
         doomed = min(estimates) > _CLEARLY_OVER * limit and self.watch.time_limit == math.inf
         if doomed or found > limit:

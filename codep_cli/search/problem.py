@@ -1,18 +1,19 @@
 """A query on one set of series: the measure, the judge, and the walk for each shape."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats, Ints32
+from codep_cli.arrays import Ints32
 from codep_cli.scheduling.checkpoint import fingerprint
 from codep_cli.scheduling.paging import bands
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.anchors.scanning import Order, Request
 from codep_cli.search.anchors.walk import AnchorWalk
-from codep_cli.search.census import Census, take_census
+from codep_cli.search.census import take_census
 from codep_cli.search.clusters.tree import Tree, build_tree
 from codep_cli.search.clusters.walk import ClusterWalk
 from codep_cli.search.judge import Judge
@@ -68,6 +69,10 @@ class Problem:
             for shape in self.shapes
         )
 
+    def asking(self, **changes: Any) -> "Problem":
+        """With another threshold or count."""
+        return Problem(self.measure, replace(self.query, **changes), self.targets, self.means)
+
     def walk(self, shape: Shape, cut: float, setting: Setting | None = None) -> Walk:
         """By anchors wherever the measure has that path, unless clusters were asked for.
 
@@ -91,15 +96,16 @@ class Problem:
             self._digests[key] = fingerprint(WALK_VERSION, walk.name, *map(_sums, walk.ground))
         return self._digests[key]
 
-    def census(self, tau: float, seed: int = 0) -> Census:
-        """A weighted sample of the results that score `tau` or more."""
-        cut = tau - SCORE_SLACK
+    def census(self, seed: int = 0) -> float:
+        """An estimate of how many results the query's threshold gives."""
+        cut = (self.query.tau or 0.0) - SCORE_SLACK
 
-        def result_scores(groups: Ints32, shape: Shape) -> Floats:
-            return self.judge.passing(self.screen.survivors(groups, shape, cut)[0], shape, cut)[1]
+        def count_results(groups: Ints32, shape: Shape) -> int:
+            hopeful = self.screen.survivors(groups, shape, cut)[0]
+            return len(self.judge.passing(hopeful, shape, cut)[0])
 
         walks = [self.walk(shape, cut) for shape in self.shapes]
-        return take_census(walks, cut, result_scores, seed)
+        return take_census(walks, cut, count_results, seed)
 
 
 def _sums(array: NDArray[Any]) -> NDArray[np.uint32]:

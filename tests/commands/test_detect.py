@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from codep_cli import UsageError, detect
+from codep_cli import DataError, UsageError, detect
+from codep_cli.api import refusal
 from tests.search.cases import made_up
 
 CURRENCIES = ("--pattern", "1,2", "--tau", 0.7, "--transform", "log-returns", "--min-jump", 0.05)
@@ -282,3 +283,20 @@ def test_threads_give_way_to_the_memory_limit(codep, fixtures, monkeypatch):
     command = ["detect", fixtures / "prices.csv", "-q"]
     limited = codep(*command, "--threads", 16, "--memory", "100MB")
     assert (limited.exit_code, limited.stdout) == (0, codep(*command).stdout)
+
+
+@pytest.mark.parametrize("measure", ["euclidean", "manhattan"])
+def test_scores_too_small_to_rank_are_refused(measure):
+    series = made_up("noise", 20, 30, seed=0).T
+    with pytest.raises(DataError, match="larger units"):
+        detect(1e12 * series, measure=measure)
+    ranked = [detect(scale * series, measure=measure, top_k=5).results for scale in (1, 1e7)]
+    assert ranked[0].select("LHS", "RHS").equals(ranked[1].select("LHS", "RHS"))
+
+
+def test_a_threshold_is_suggested_even_if_the_trial_search_cannot_finish(monkeypatch):
+    monkeypatch.setattr(refusal, "_TRIAL_SECONDS", 0)
+    series = made_up("factors", 150, 100, seed=1).T
+    with pytest.raises(refusal.TooManyResultsError) as refused:
+        detect(series, tau=0.5, max_results=5000)
+    assert 1000 < len(detect(series, **refused.value.remedies[-1][0])) < 10_000
