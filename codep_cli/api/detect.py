@@ -12,11 +12,12 @@ import polars as pl
 from codep_cli.api.detection import Detection
 from codep_cli.api.findings import Findings
 from codep_cli.api.framer import Framer
-from codep_cli.api.parameters import parameters_of, read_parameters
+from codep_cli.api.keywords import typed_keywords
+from codep_cli.api.parameters import parameters_of, read_parameters, suited_to
 from codep_cli.api.question import QueryOptions, Question
 from codep_cli.api.refusal import TooManyResultsError, remedies_for, require_rankable
 from codep_cli.arrays import Floats
-from codep_cli.errors import UsageError, choose, require_at_least, require_known
+from codep_cli.errors import UsageError, choose, require_at_least
 from codep_cli.jit import loading_seconds
 from codep_cli.messages import counted, note, warn
 from codep_cli.reading.frames import is_path
@@ -68,6 +69,7 @@ class DetectOptions(QueryOptions, ReadOptions, total=False):
     checkpoint: str | os.PathLike[str] | None
 
 
+@typed_keywords(DetectOptions)
 def detect(
     *data: Any, report: str | os.PathLike[str] | None = None, **options: Unpack[DetectOptions]
 ) -> Detection:
@@ -101,9 +103,10 @@ class Job:
     """A search whose options are settled and checked. Nothing is read until it runs."""
 
     def __init__(self, data: Sequence[Any], options: Mapping[str, Any]) -> None:
-        require_known(options, DetectOptions.__optional_keys__)
         given = {key: value for key, value in options.items() if value is not None}
         inputs, stored = read_parameters(given["params"]) if "params" in given else ([], {})
+        if "measure" in given and stored:
+            stored = suited_to(given["measure"], stored)
         self.sources, self.options = list(data) or inputs, stored | given
         get = self.options.get
         if not self.sources:

@@ -10,9 +10,10 @@ import polars as pl
 from codep_cli.api.feature_inputs import dates_to_read, load_panel, selector_entries, within_range
 from codep_cli.api.feature_metric import parse_metric
 from codep_cli.api.feature_output import put_out_distances, save_features
+from codep_cli.api.keywords import typed_keywords
 from codep_cli.api.pair_output import Collected, Sink, side_files
 from codep_cli.arrays import Floats
-from codep_cli.errors import UsageError, require_known
+from codep_cli.errors import UsageError
 from codep_cli.features.collapse import COPIES_TO_MEASURE, mean_distances, one_row_each
 from codep_cli.features.fills import plan_fills, with_filled_levels
 from codep_cli.features.metrics import Metric
@@ -58,6 +59,7 @@ class FeatureJob(NamedTuple):
         return list(targets.values())
 
 
+@typed_keywords(FeatureQuery, Layout, ReadOptions)
 def feature_distance(
     *data: Any,
     labels: bool = False,
@@ -75,7 +77,6 @@ def feature_distance(
     `neighbour` and `distance`; with `labels`, the one column `label`.
     """
     groups = [FeatureQuery.__annotations__, Layout.__annotations__, ReadOptions.__optional_keys__]
-    require_known(options, [keyword for group in groups for keyword in group])
     asked, shape, reading = ({x: options[x] for x in options if x in group} for group in groups)
     resources = Resources.of(threads, memory)
     job = FeatureJob(data, FeatureQuery(**asked), cast(ReadOptions, reading), resources)

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from codep_cli.api.keywords import typed_keywords
 from codep_cli.reading.dialect import NO_SEPARATOR
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.part import Part
@@ -36,6 +37,7 @@ class Inspection:
     omissions: tuple[Omission, ...]
 
 
+@typed_keywords(ReadOptions)
 def inspect(
     *sources: Any,
     threads: int | None = None,

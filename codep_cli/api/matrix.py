@@ -9,6 +9,7 @@ from typing import Any, Unpack, cast
 
 import polars as pl
 
+from codep_cli.api.keywords import typed_keywords
 from codep_cli.api.loading import load_series
 from codep_cli.api.pair_output import Collected, Sink, fitted, put_out, side_files
 from codep_cli.arrays import Floats
@@ -55,6 +56,7 @@ class MatrixQuery:
         return measure
 
 
+@typed_keywords(MatrixOptions)
 def matrix(
     *data: Any,
     measure: str = "angular",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import polars as pl
 
+from codep_cli.api.keywords import typed_keywords
 from codep_cli.api.loading import load_series
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.measures.matrix import block_bytes, preparation_bytes
@@ -50,6 +51,7 @@ class PairResult(NamedTuple):
         return self.watch.stats() | self.table.stats() | {"series": list(self.table.names)}
 
 
+@typed_keywords(ReadOptions)
 def pairwise(
     *data: Any,
     measure: str | Sequence[str] | None = None,

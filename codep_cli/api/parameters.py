@@ -133,6 +133,18 @@ def read_parameters(path: str | os.PathLike[str]) -> tuple[list[str], dict[str, 
     return [inputs] if isinstance(inputs, str) else inputs, given
 
 
+def suited_to(measure: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """Less the keywords that only the file's own measure can take."""
+    new, old = MEASURES[measure_named(measure)], MEASURES[stored["measure"]]
+    suits = {
+        "pattern": new.two_sided == old.two_sided,
+        "combine": new.has_units,
+        "signed": new.takes_signs,
+        "bins": new == old,
+    }
+    return {keyword: value for keyword, value in stored.items() if suits.get(keyword, True)}
+
+
 def _as_java_means(options: dict[str, Any], kind: str) -> list[str]:
     """Give the keywords that library's meaning. Returns the keys that this leaves unused."""
     unused = ["irreducibility"] if kind == "TOPK" and options["irreducible"] else []

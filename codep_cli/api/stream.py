@@ -11,6 +11,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import polars as pl
 
+from codep_cli.api.keywords import typed_keywords
 from codep_cli.api.stream_engine import Engine
 from codep_cli.api.stream_history import History
 from codep_cli.api.stream_settings import Settings, StreamOptions
@@ -35,6 +36,7 @@ class Stream:
     the history's. With `state`, use the stream in a `with` block, or call `close`.
     """
 
+    @typed_keywords(StreamOptions)
     def __init__(self, history: Any, **options: Unpack[StreamOptions]) -> None:
         self._settings, self._began = Settings.of(options), perf_counter()
         state = options.get("state")

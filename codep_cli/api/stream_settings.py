@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codep_cli.api.question import QueryOptions, Question
-from codep_cli.errors import UsageError, choose, require_at_least, require_known
+from codep_cli.errors import UsageError, choose, require_at_least
 from codep_cli.reading.options import ReadOptions, checked
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.gaps import FEWEST_ROWS
@@ -51,7 +51,6 @@ class Settings:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Settings":
-        require_known(options, StreamOptions.__optional_keys__)
         given = {key: value for key, value in options.items() if value is not None}
         get = given.get
         if get("state") == "":  # as from a variable that cron does not set

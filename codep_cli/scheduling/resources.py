@@ -13,6 +13,7 @@ from codep_cli.errors import CodepError, UsageError, require_at_least
 from codep_cli.scheduling.address_space import RESERVED, address_space
 
 _FEWEST_ALLOWED = 16  # threads beyond the cores only take memory, so few more are allowed
+_HEADROOM = 1.05  # on a size that we name, as the next run's libraries may take a little more
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?", re.IGNORECASE)
 
 
@@ -47,7 +48,7 @@ class Resources:
         needed = _memory_in_use() + size
         if needed > self.memory:
             raise CodepError(
-                f"{job} needs about {format_size(needed)} of memory, and the limit is "
+                f"{job} needs about {format_size(_HEADROOM * needed)} of memory, and the limit is "
                 f"{format_size(self.memory)}. Raise --memory, or use fewer series or rows."
             )
 

@@ -1,6 +1,7 @@
 """Files that are replaced whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -37,7 +38,8 @@ def replacing(target: str | Path) -> Iterator[BinaryIO]:
     """A new file beside the target, which takes its place and permissions when the block ends."""
     with explained(target):
         if _is_stream(target):
-            with open(target, "ab") as stream:
+            descriptor = _descriptor(target)
+            with open(os.dup(descriptor) if descriptor else target, "ab") as stream:
                 yield stream
             return
         path = Path(os.path.realpath(target))
@@ -65,6 +67,14 @@ def explained(target: str | Path) -> Iterator[None]:
 
 def _is_stream(target: str | Path) -> bool:
     """Pipes, devices and open descriptors are written in place: a rename would replace them."""
-    if str(target).startswith(("/dev/std", "/dev/fd/")):
-        return True
-    return os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target))
+    special = os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target))
+    return special or bool(_descriptor(target))
+
+
+def _descriptor(target: str | Path) -> int | None:
+    """The one that a name such as /dev/stdout stands for.
+
+    Opened by name it would get a position of its own, and the shell would then write over us.
+    """
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,6})", str(target))
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(target))

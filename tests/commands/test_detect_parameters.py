@@ -110,3 +110,10 @@ def test_a_bad_file_is_refused(codep, java, changes, status, cause):
     result = codep("detect", "--params", java(**changes), "-q")
     assert result.exit_code == status
     assert cause in result.stderr
+
+
+def test_another_measure_leaves_behind_what_it_cannot_take(codep, fixtures):
+    query = ("detect", fixtures / "prices.csv", "--transform", "diff")
+    codep(*query, "--signed", "--output-dir", "run")
+    again = codep("detect", "--params", "run/parameters.json", "--measure", "multipole")
+    assert (again.exit_code, again.stdout) == (0, codep(*query, "--measure", "multipole").stdout)

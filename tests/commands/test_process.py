@@ -138,6 +138,24 @@ def test_a_hostile_shell_gets_one_message(fixtures, setting, command, said):
     assert said in done.stderr
 
 
+def test_standard_output_by_name_shares_its_place_in_a_file(fixtures, tmp_path):
+    command = [
+        *CODEP,
+        "detect",
+        fixtures / "prices.csv",
+        "-q",
+        "-o",
+        "/dev/stdout",
+        "--format",
+        "csv",
+    ]
+    with open(tmp_path / "log", "w") as log:
+        script = ["sh", "-c", 'echo before; "$@"; echo after', "sh", *command]
+        subprocess.run(script, stdout=log, check=True)
+    first, header, *rows, last = (tmp_path / "log").read_text().splitlines()
+    assert (first, header[:8], len(rows), last) == ("before", "lhs,rhs,", 100, "after")
+
+
 def test_a_hang_up_is_ignored_under_nohup(fixtures, tmp_path):
     command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "-o", tmp_path / "out.csv"]
     with subprocess.Popen(
