@@ -17,6 +17,7 @@ from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.measures import matrix as cells
 from codep_cli.measures.scorer import Sample, Settings, parse_bins
 from codep_cli.measures.table import MEASURES, Measure, parse_measure
+from codep_cli.messages import counted, first_few, warn
 from codep_cli.pairs.layout import Layout, LayoutOptions
 from codep_cli.pairs.source import Cells, PairSource
 from codep_cli.reading.frames import is_path
@@ -27,6 +28,7 @@ from codep_cli.scheduling.crew import Crew
 from codep_cli.scheduling.long_job import LongJob
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
+from codep_cli.series.bins import are_crowded
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.table import SeriesTable
 from codep_cli.writing.atomic import check_targets
@@ -112,6 +114,8 @@ def run_matrix(
         with backing.crew(scoring) as crew:
             with watch.stage("Prepare"):
                 diagnose(table, threads=resources.threads, outliers_matter=not measure.on_ranks)
+                if any(each.name == "vi" for each in scoring.measures):
+                    _warn_of_crowded_bins(table, resources.threads)
                 sample, prepared = Sample(table.values), dict[str, Cells]()
                 source = _source(
                     measure, table, sample, scoring.min_rows, prepared, checkpoint, crew
@@ -123,6 +127,15 @@ def run_matrix(
     constant = list(compress(table.names, ~sample.varied))
     asked = {"measure": measure.label, "minRows": scoring.min_rows, "constant": constant}
     return watch.stats() | table.stats() | asked | pairs
+
+
+def _warn_of_crowded_bins(table: SeriesTable, threads: int) -> None:
+    names = list(compress(table.names, are_crowded(table.values, threads)))
+    if len(names) > 1:
+        warn(
+            f"{counted(len(names), 'series')} have nearly all their rows in one bin, so vi puts "
+            f"them close together, related or not: {first_few(names)}. Use --measure nvi."
+        )
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def matrix(
 ) -> None:
     """Score every pair of series: distances to cluster on, or the closest pairs.
 
-    Example: codep matrix prices.csv --transform log-returns --measure vi -o distances.csv
+    Example: codep matrix prices.csv --transform log-returns --measure nvi -o distances.csv
     """
     from codep_cli.api.matrix import MatrixQuery, run_matrix
     from codep_cli.scheduling.long_job import LongJob

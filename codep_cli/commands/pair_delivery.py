@@ -1,6 +1,7 @@
 """Send a square or a list of pairs to a file, a pipe or the terminal."""
 
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +51,13 @@ def deliver_pairs(
         return frame.iter_slices(rows) if frame.height else [frame]
 
     def write(frames: "Frames") -> None:
-        delivery.write(batch for frame in frames() for batch in batches(frame))
+        rest = (batch for frame in frames() for batch in batches(frame))
+        try:
+            delivery.write(rest)
+        except BrokenPipeError:
+            if not output.stats:
+                raise
+            deque(rest, 0)  # the stats count every pair
 
     cells = 4 * layout.top_k if layout.top_k else _CELLS_PER_WRITE
     sink = Sink(

@@ -54,6 +54,8 @@ def pairwise(
     resources = Resources.of(run.threads, run.memory)
     with progress_bar("Scoring") as progress:
         result = run_pairwise(files, query, reading.keywords(), resources, progress)
+    if output.stats:
+        delivery.write_stats(result.stats())
     frame, table = result.frame, result.table
     if delivery.wants_table:
         rows = [(*row, parse_measure(row[0]).summary) for row in frame.rows()]
@@ -62,5 +64,3 @@ def pairwise(
         print_table([*frame.columns, ""], rows, caption)
     else:
         delivery.write([frame])
-    if output.stats:
-        delivery.write_stats(result.stats())

@@ -8,9 +8,9 @@ import sys
 from contextlib import suppress
 
 from codep_cli.scheduling.address_space import address_space
+from codep_cli.scheduling.allocator import share_one_arena
 
 INTERRUPTED = 130
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # from glibc's malloc.h
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     # Imports make a great many objects and no garbage, so frequent collections only cost time.
     gc.set_threshold(200_000)
     if address_space() < math.inf:
-        _tune_malloc(_M_ARENA_MAX, 1)  # or glibc reserves 64 MB of it for each thread
+        share_one_arena()
 
     from codep_cli.commands.app import app
 
@@ -44,16 +44,3 @@ def ending_signals() -> list[signal.Signals]:
     """Less any that the caller has us ignore, as `nohup` does."""
     known = [sign for sign in signal.Signals if sign.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     return [sign for sign in known if signal.getsignal(sign) != signal.SIG_IGN]
-
-
-def return_freed_memory() -> None:
-    """glibc otherwise keeps freed arrays for reuse, 100 MB or more that `--memory` cannot spare."""
-    _tune_malloc(_M_MMAP_THRESHOLD, 1 << 20)
-
-
-def _tune_malloc(setting: int, value: int) -> None:
-    if sys.platform == "linux":
-        import ctypes
-
-        with suppress(AttributeError):  # another C library
-            ctypes.CDLL(None).mallopt(setting, value)

@@ -16,10 +16,11 @@ import typer
 
 from codep_cli.cleanup import clean_up_now
 from codep_cli.commands.flags import RunFlags
-from codep_cli.commands.process import INTERRUPTED, ending_signals, return_freed_memory
+from codep_cli.commands.process import INTERRUPTED, ending_signals
 from codep_cli.commands.terminal import print_error, show_messages
 from codep_cli.errors import CodepError
 from codep_cli.scheduling.address_space import require_address_space
+from codep_cli.scheduling.allocator import return_freed_memory
 
 
 def as_command(function: Callable[..., int | None]) -> Callable[..., None]:

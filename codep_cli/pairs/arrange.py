@@ -59,8 +59,7 @@ def budget_for(
         job += " for a tree (--order cluster, --linkage and --plot hold them all)"
     elif layout.square and not may_stream:
         job += " as a square (--top-k, --tau, --long and a CSV file of the square hold none)"
-    resources.require(size + per_thread, job)
-    threads = max(1, min(resources.threads, (spare - size) // per_thread))
+    threads = resources.fitted(size, per_thread, job).threads
     left = max(0, spare - size - threads * per_thread)
     return Budget(threads, _LEAST_SORTING_BYTES + _SORTING_SHARE * left, by_strips)
 

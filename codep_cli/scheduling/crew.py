@@ -4,9 +4,7 @@ Every task is tied to its worker, so nothing prepared ever travels. When a worke
 come back undone for the caller to hand out again.
 """
 
-import ctypes
 import pickle
-import platform
 import queue
 import time
 import warnings
@@ -17,6 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from codep_cli.errors import CodepError
 from codep_cli.messages import warn
+from codep_cli.scheduling.allocator import keep_freed_memory
 from codep_cli.scheduling.blocks import one_blas_thread
 from codep_cli.scheduling.cluster import Cluster, talking_to
 from codep_cli.scheduling.resources import Resources
@@ -28,8 +27,6 @@ _ROLL_CALL = 0.5  # seconds between looks at who is there
 _DESERTED = 60  # seconds without any worker
 _LOSSES_PER_WORKER = 3  # with no turn finished in between
 _OF_DASKS_LIMIT = 0.65  # Dask spills at 0.7 of a worker's limit and pauses it at 0.8
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-_KEPT_BYTES = 16 << 20
 
 
 class Outcome(NamedTuple):
@@ -181,18 +178,11 @@ class _Prepared:
         worker = get_worker()
         memory = memory or int(_OF_DASKS_LIMIT * (worker.memory_manager.memory_limit or 0)) or None
         one_blas_thread()  # never left, since turns overlap and each would undo another's setting
-        _keep_freed_memory()
+        keep_freed_memory()
         self.content = pickle.loads(parcel)(Resources.of(worker.state.nthreads, memory))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("What a worker has prepared cannot be spilled or moved.")
-
-
-def _keep_freed_memory() -> None:
-    """Dask has glibc return each freed buffer at once, which slows a search by a third."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, _KEPT_BYTES)
 
 
 def _run(prepared: _Prepared, parcel: bytes) -> object:

@@ -43,9 +43,8 @@ class Hedger:
         units = unit_vectors(values, resources.threads)
         lengths = np.einsum("ij,ij->i", values, units)
         means = values.mean(axis=1)
-        lengths -= means * units.sum(
-            axis=1
-        )  # the sum is 0 but for rounding, which an offset swells
+        # The sum is 0 but for rounding, which an offset swells.
+        lengths -= means * units.sum(axis=1)
         self._series = _Series(lazy_products(units, resources), means, lengths)
 
     def __call__(self, records: Records) -> Hedges:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats
+from codep_cli.arrays import Bools, Floats
 from codep_cli.jit import inlined, scan_kernel
 from codep_cli.scheduling.blocks import run_blocks
 from codep_cli.series.standardise import scale_to_one, series_blocks
@@ -14,6 +14,7 @@ from codep_cli.series.standardise import scale_to_one, series_blocks
 MOST_BINS = 1_000_000
 # Closer than this to ±1, the pair rule grows without bound and the two series are as good as one.
 AS_ONE_SERIES = 1e-4
+_CROWDED = 0.95
 
 Codes = NDArray[np.unsignedinteger[Any]]
 
@@ -48,6 +49,14 @@ def bin_codes(values: Floats, bins: int, threads: int = 1) -> Codes:
 
     run_blocks(fill, series_blocks(values), threads)
     return codes
+
+
+def are_crowded(values: Floats, threads: int) -> Bools:
+    """Which series vary, yet have nearly all their rows within a tenth of their range."""
+    codes = bin_codes(values, 40, threads)
+    below = np.array([np.bincount(row + 1, minlength=42)[:41] for row in codes]).cumsum(axis=1)
+    fullest, total = (below[:, 4:] - below[:, :-4]).max(axis=1), below[:, -1]
+    return (fullest > _CROWDED * total) & (fullest < total)
 
 
 @scan_kernel

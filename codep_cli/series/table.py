@@ -1,6 +1,6 @@
 """Named series over shared rows, with the record of what was left out on the way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Literal, NamedTuple
@@ -24,6 +24,22 @@ class Omission(NamedTuple):
         if self.kind == "filled":
             return f"Filled gaps in {counted(count, 'series')} ({self.reason}): {names}."
         return f"Left out {counted(count, self.kind)} ({self.reason}): {names}."
+
+
+class _Labels(Sequence[str]):
+    """Of rows, which may be millions, and of which a warning spells out only the first few."""
+
+    def __init__(self, index: NDArray[Any]) -> None:
+        self._index = index
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, place: Any) -> Any:
+        return np.asarray(self._index[place]).astype(str).tolist()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self[:])
 
 
 @dataclass(frozen=True)
@@ -56,7 +72,8 @@ class SeriesTable:
         )
 
     def take_rows(self, rows: slice | Bools) -> "SeriesTable":
-        return replace(self.with_values(self.values[:, rows]), index=self.index[rows])
+        values = self.values[:, rows] if isinstance(rows, slice) else self.values.compress(rows, 1)
+        return replace(self.with_values(values), index=self.index[rows])
 
     def noting(self, omission: Omission) -> "SeriesTable":
         return replace(self, omissions=(*self.omissions, omission)) if omission.names else self
@@ -70,7 +87,7 @@ class SeriesTable:
     def without_rows(self, dropped: Bools, reason: str) -> "SeriesTable":
         if not dropped.any():
             return self
-        omission = Omission("row", self.index[dropped].astype(str).tolist(), reason)
+        omission = Omission("row", _Labels(self.index[dropped]), reason)
         return self.take_rows(~dropped).noting(omission)
 
     def warn_of_omissions(self) -> None:

@@ -223,3 +223,11 @@ def test_a_terminal_gets_the_corner_that_fits(prices):
     assert "of 29 rows and columns" in shown
     assert "0.000" in shown
     assert "ZAR" not in shown
+
+
+@pytest.mark.parametrize(("measure", "warns"), [("vi", True), ("nvi", False)])
+def test_series_that_outliers_crowd_into_a_bin_are_named(caplog, measure, warns):
+    values = np.random.default_rng(0).standard_normal((200, 4))
+    values[5, 1] = values[9, 3] = 500
+    matrix(values, measure=measure)
+    assert ("related or not: s1, s3." in caplog.text) == warns

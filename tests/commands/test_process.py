@@ -156,6 +156,24 @@ def test_standard_output_by_name_shares_its_place_in_a_file(fixtures, tmp_path):
     assert (first, header[:8], len(rows), last) == ("before", "lhs,rhs,", 100, "after")
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "detect prices.csv",
+        "matrix prices.csv --long",
+        "pairwise a.csv b.csv",
+        "feature-distance panel.csv",
+    ],
+)
+def test_a_closed_pipe_does_not_cost_the_stats(fixtures, tmp_path, words):
+    command = [fixtures / word if word.endswith(".csv") else word for word in words.split()]
+    reading, writing = os.pipe()
+    os.close(reading)
+    subprocess.run([*CODEP, *command, "--stats", tmp_path / "s.json"], stdout=writing, check=True)
+    os.close(writing)
+    assert "totalDuration" in (tmp_path / "s.json").read_text()
+
+
 def test_a_hang_up_is_ignored_under_nohup(fixtures, tmp_path):
     command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "-o", tmp_path / "out.csv"]
     with subprocess.Popen(
