@@ -97,7 +97,7 @@ class Stream:
         return [epoch for some in self._deliveries(batches, []) for epoch in some]
 
     def tick(self, time: Any, name: str, value: float) -> list[Epoch]:
-        """Take one tick. `push` is much quicker for many."""
+        """Take one tick. `push` is quicker for many."""
         return self.push({"time": time, "name": name, "value": value})
 
     def flush(self) -> list[Epoch]:

@@ -1,4 +1,4 @@
-"""The parts of a series that have a shape of their own: cycles, shocks that fade, wild spells."""
+"""The parts of a series that have a shape of their own: a jump, cycles, shocks, wild spells."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from codep_cli.arrays import Bools, Floats32
+from codep_cli.arrays import Bools, Floats32, Ints
 from codep_cli.jit import scan_kernel
 
 _MOST_CYCLES = 12
@@ -16,6 +16,26 @@ _HUGE = 8  # times the mean size of a shock
 _STRAY = 0.15  # of a shock, by which the next value may miss the way that it should fade
 _LEAST_MEMORY = 0.3  # a shock that fades faster is one value, and has no shape
 _SPELL = 21  # rows over which the size of a series' moves is taken to be steady
+_CLEAR_JUMP = 5  # standard errors
+
+
+def take_jumps(series: Floats32) -> tuple[Ints, Floats32]:
+    """Subtract each series' one clear jump in level. Returns its row, and its size or 0."""
+    n_rows = series.shape[1]
+    rows, totals = np.arange(1, n_rows), series.cumsum(axis=1)[:, :-1]
+    weights = rows * (n_rows - rows) / n_rows
+    at = (np.square(totals) / weights).argmax(axis=1)
+    sizes = (-totals[np.arange(len(at)), at] / weights[at]).astype(np.float32)
+    after = np.arange(n_rows) > at[:, None]
+    steps = sizes[:, None] * (after - after.mean(axis=1, keepdims=True, dtype=np.float32))
+    rest = series - steps
+    # Slow swings move a mean more than their spread suggests, which the totals of the rest show.
+    wander = 15 * np.square(rest.cumsum(axis=1)).mean(axis=1) / n_rows
+    clear = np.square(sizes) * weights[at] > _CLEAR_JUMP**2 * 2 * np.maximum(
+        wander, rest.var(axis=1) / 2
+    )
+    series[clear] = rest[clear]
+    return at + 1, sizes * clear
 
 
 def take_motifs(series: Floats32) -> Floats32:

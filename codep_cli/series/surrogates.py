@@ -9,7 +9,7 @@ from scipy import fft
 from codep_cli.arrays import Floats, Floats32, Ints
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.blocks import run_blocks, spans
-from codep_cli.series.motifs import take_motifs, take_spreads
+from codep_cli.series.motifs import take_jumps, take_motifs, take_spreads
 from codep_cli.series.standardise import unit_vectors
 
 _CELLS_PER_BLOCK = 1 << 17  # fixed, as each block has its own random numbers; it fits the cache
@@ -56,6 +56,7 @@ class _Mould:
         self.ascending = np.sort(values, axis=1)
         standard = unit_vectors(values) * values.shape[1] ** 0.5
         rest = standard.astype(np.float32)
+        self._jump_rows, self._jumps = take_jumps(rest)
         self._motifs = take_motifs(rest)
         wanted = _waves(rest)
         self._spreads = take_spreads(rest)
@@ -72,6 +73,7 @@ class _Mould:
         _flip(self._waves.ravel(), signs, waves.ravel())
         sums = fft.idct(waves, norm="ortho", overwrite_x=True)
         _add_motifs(self._motifs, self._spreads, starts, self._gains, sums)
+        self._add_jumps(self._gains, sums)
         keys = np.empty(drawn.shape, np.uint32 if n_rows <= _ROWS_OF_SHORT_KEYS else np.uint64)
         row_bits = (n_rows - 1).bit_length()
         levels = 2.0 ** min(8 * keys.itemsize - row_bits - 1, 30)
@@ -79,6 +81,11 @@ class _Mould:
         keys.sort(axis=1)
         _deal(ascending, keys, row_bits, drawn)
         return starts
+
+    def _add_jumps(self, gains: Floats32, sums: Floats32) -> None:
+        """They stay in place, since a series' values fix how long each of its levels lasts."""
+        for at in np.flatnonzero(self._jumps):
+            sums[at, self._jump_rows[at] :] += gains[at] * self._jumps[at]
 
     def _tune(self, ascending: Floats, waves: Floats32, random: np.random.Generator) -> None:
         """Dealing out the values of a skewed or mostly zero series flattens its spectrum.
@@ -98,6 +105,7 @@ class _Mould:
         moved = np.lib.stride_tricks.sliding_window_view(self._motifs, n_rows, axis=1)
         for _ in range(_TUNING_ROUNDS):
             motifs = moved[np.arange(n_series), self.cast(ascending, random, trial)]
+            self._add_jumps(np.ones_like(self._gains), motifs)
             motifs -= motifs.mean(axis=1, keepdims=True)
             rest = trial.astype(np.float32)
             kept = (np.vecdot(rest, motifs) + _FAINT) / (np.vecdot(motifs, motifs) + _FAINT)

@@ -17,9 +17,12 @@ import numpy as np
 from codep_cli.arrays import Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.search.anchors.scanning import Marks, list_marked, new_marks
+from codep_cli.search.problem import Problem
 from codep_cli.search.shapes import Shape
+from codep_cli.search.walks import Tally, descend
 
-LARGEST_PATTERN = Shape(1, 2)
+_SHAPES = {Shape(1, 1), Shape(1, 2)}
+_SQUARE = Shape(2, 2)
 _MOST_PER_SERIES = 200  # candidates; judging more takes longer than searching
 
 
@@ -47,6 +50,27 @@ def nearness_of(pairs: Floats32, squares: Floats32, w: float) -> Nearness:
     nearness = Nearness(pairs, squares, least, -least, np.float32(w))
     _widen(nearness, np.arange(len(pairs)))
     return nearness
+
+
+def can_find_touching(problem: Problem) -> bool:
+    """In other shapes, a changed series on the longer side would take as long as a whole search."""
+    return all(
+        shape in _SHAPES or (shape == _SQUARE and not problem.targeted) for shape in problem.shapes
+    )
+
+
+def pairs_of_pairs(problem: Problem, changed: Ints, cut: float) -> Ints32 | None:
+    """As `groups_touching`. Either side can be the left, so put the changed series there."""
+    aimed = Problem(problem.measure, problem.query, changed.astype(np.int32), problem.means)
+    walk, room = aimed.walk(_SQUARE, cut), _MOST_PER_SERIES * problem.n_series
+    found = [np.empty((0, _SQUARE.size), np.int32)]
+    places, partners = np.nonzero(~np.isnan(problem.measure.pairs[changed]))
+    lefts = np.stack([changed[places], partners], axis=1).astype(np.int32)
+    for groups in descend(walk, lefts, cut, lambda: cut, Tally()):
+        found.append(groups.reshape(-1, _SQUARE.size).copy())  # an empty one may be narrower
+        if (room := room - len(groups)) < 0:
+            return None
+    return np.concatenate(found)
 
 
 def groups_touching(

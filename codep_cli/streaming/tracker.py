@@ -25,7 +25,7 @@ from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.streaming.live_products import LiveProducts
 from codep_cli.streaming.modes import Chooser, CostLine
-from codep_cli.streaming.touching import LARGEST_PATTERN, groups_touching
+from codep_cli.streaming.touching import can_find_touching, groups_touching, pairs_of_pairs
 from codep_cli.streaming.window import Change
 
 _FEWEST_SPARES = 16  # results kept beyond the best k, to take the place of those that fall
@@ -189,13 +189,16 @@ class Tracker:
         cut = query.score_range[0] if query.tau is None else query.tau
         cut = (cut if last is None else max(cut, float(last["score"][0]))) - SCORE_SLACK
         limits = live.limits(cut)
-        if query.pattern.size > LARGEST_PATTERN.size or not limits or not live.nearness:
+        if not can_find_touching(problem) or not limits or not live.nearness:
             return False
         is_changed = np.zeros(problem.n_series + 1, bool)  # the last is for the padding of −1
         is_changed[changed] = True
         batches = [self._pool[~is_changed[self._pool["members"]].any(axis=1)]]
         for shape in problem.shapes:
-            groups = groups_touching(live.nearness, changed, shape, limits)
+            if shape.left == 2:
+                groups = pairs_of_pairs(problem, changed, cut)
+            else:
+                groups = groups_touching(live.nearness, changed, shape, limits)
             if groups is None:
                 return False
             if len(groups):

@@ -24,6 +24,7 @@ def noise(kind, seed, n_series=10, n_rows=160):
     return {
         "autocorrelated": persistent,
         "events": 1.0 * (persistent > 1.5),
+        "jumps": shocks + 3 * (np.arange(n_rows) > random.integers(n_rows, size=(n_series, 1))),
         "walks": shocks.cumsum(axis=1),
         "seasons": shocks
         + 1.5 * np.sin(np.arange(n_rows) / 4 + random.uniform(0, 7, (n_series, 1))),
@@ -114,8 +115,8 @@ def test_noise_fails_both_checks(kind):
     assert abs(runs["holdout"].mean()) < 3 * runs["holdout"].std() / 10
 
 
-@pytest.mark.parametrize("kind", ["walks", "seasons"])
-def test_unrelated_walks_and_seasons_are_no_finding(kind):
+@pytest.mark.parametrize("kind", ["walks", "seasons", "jumps"])
+def test_unrelated_walks_seasons_and_jumps_are_no_finding(kind):
     query = {"top_k": 1, "null": 19, "allow_levels": True, "threads": 1}
     runs = pl.concat(detect(noise(kind, seed).T, seed=seed, **query).results for seed in range(60))
     assert (runs["p_value"] <= 0.05).sum() <= 7

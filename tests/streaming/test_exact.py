@@ -126,6 +126,8 @@ def test_the_window_follows_its_definition(seed, slot, aggregate, transform, pac
         {"top_k": 25, "transform": ["log-returns", "winsorize:0.05"]},
         {"tau": 0.97, "pattern": "1,3", "irreducible": True},
         {"top_k": 10, "pattern": "2,2", "transform": "rank"},
+        {"tau": 0.97, "pattern": "2,2", "min_jump": 0.005},
+        {"measure": "euclidean", "top_k": 30, "pattern": "2,2"},
         {"top_k": 20, "signed": True},
         {"measure": "euclidean", "tau": 0.6},
         {"measure": "euclidean", "top_k": 30, "combine": "sum", "transform": "diff"},
@@ -157,16 +159,17 @@ def test_many_series_equal_detect(query):
     assert stream.stats["modes"][options["mode"]]["nEpochs"] > 10
 
 
-@settings(max_examples=60)
+@settings(max_examples=100)
 @given(
     seed=st.integers(0, 10**6),
     query=st.sampled_from([{}, EUCLIDEAN, EUCLIDEAN | {"combine": "sum"}]),
     spread=st.sampled_from([0, 1e-7, 1e-3, 1]),
     offset=st.sampled_from([0, 1e6]),
+    pattern=st.sampled_from(["1,2", "2,2"]),
 )
-def test_incremental_keeps_groups_right_at_the_threshold(seed, query, spread, offset):
+def test_incremental_keeps_groups_right_at_the_threshold(seed, query, spread, offset, pattern):
     """The threshold is a score that the last tick brings about, among near twins and mirrors."""
-    rng = np.random.default_rng(seed)
+    rng, query = np.random.default_rng(seed), query | {"pattern": pattern}
     rows = related(rng, 4, 30)[:, rng.integers(4, size=14)] * rng.choice([1, 1, -1, 30], 14)
     rows += offset + spread * rng.standard_normal(rows.shape)
     history, series = history_frame(rows.copy()), int(rng.integers(14))
