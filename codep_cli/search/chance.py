@@ -33,7 +33,7 @@ def surrogate_bests(
         (results,) = real.results.batches(query.top_k)
         query = replace(query, tau=float(np.clip(results["score"][-1], *query.score_range)))
     query = replace(query, top_k=1)
-    means.resources.require(4.5 * values.nbytes, "--null")
+    means.resources.require(5.5 * values.nbytes, "--null")
     if query.measure == "spearman":  # it is the ranks' persistence that counts
         values, query = (
             average_ranks(values, means.resources.threads),

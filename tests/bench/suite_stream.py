@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 import psutil
 
-from codep_cli import Stream
-from tests.bench.timing import CODEP, print_header, print_row, time_command
+from codep_cli import Stream, detect
+from tests.bench.timing import CODEP, print_header, print_row, time_call, time_command
 
 N_SERIES, WINDOW, SLOT, TAU = 1000, 1000, 200, 0.87
 PEER_EPOCHS = 5
@@ -25,6 +25,10 @@ def run(options):
     if re.search(options.only, "peer"):
         beside_peer(returns, options)
     modes(returns, options)
+    if re.search(options.only, "rows"):
+        rows()
+    if re.search(options.only, "intake"):
+        intake()
     if re.search(options.only, "memory"):
         memory(returns)
 
@@ -94,6 +98,84 @@ def modes(returns, options):
         assert runs[0][1] == runs[1][1] == runs[2][1], "the modes disagree"
         whole, part, hybrid = 1e3 * np.reshape([run[0] for run in runs], (2, -1)).min(axis=0)
         print_row(name, runs[0][2], whole, part, hybrid, whole / part, hybrid / min(whole, part))
+
+
+def prices(n_series, n_rows):
+    """Made up, with sectors and heavy tails."""
+    rng, n_sectors = np.random.default_rng(0), max(3, n_series // 25)
+    sectors = rng.standard_t(4, (n_rows, n_sectors))[:, rng.integers(n_sectors, size=n_series)]
+    own = rng.standard_t(4, (n_rows, n_series)) * rng.uniform(0.45, 2.5, n_series)
+    return 100 * np.exp(0.01 * (0.7 * rng.standard_normal((n_rows, 1)) + sectors + own).cumsum(0))
+
+
+def rows():
+    """The top 100, with one row of all series pushed for each epoch."""
+    sizes = [(50, 250), (1000, 1000), (1000, 10_000), (10_000, 1000)]
+    cases = [(*size, "pearson", "1,2") for size in sizes]
+    cases += [(300, 250, "pearson", pattern) for pattern in ("1,3", "2,2")]
+    cases += [(300, 250, measure, "1,2") for measure in ("spearman", "euclidean", "manhattan")]
+    cases += [(300, 250, "multipole", "3"), (100, 250, "total-correlation", "3")]
+    print_header(
+        "Series × window", "Query", "`Stream.push`, ms", "`detect` on each window, ms", "Ratio"
+    )
+    for n_series, window, measure, pattern in cases:
+        query = {"measure": measure, "pattern": pattern, "transform": "log-returns"}
+        count = 4 if n_series * window > 5e6 else 30
+        values = prices(n_series, window + 3 + count)
+        stream = Stream(values[: window + 1], **query)
+        stream.push(values[window + 1 : window + 3])  # loads the kernels
+        began = perf_counter()
+        for row in values[window + 3 :]:
+            stream.push(row)
+        ours, last = (perf_counter() - began) / count, values[-window - 1 :]
+        anew, found = time_call(lambda last=last, query=query: detect(last, **query).results, 2)
+        assert found["similarity"].equals(stream.results["similarity"])
+        print_row(
+            f"{n_series:,} × {window:,}",
+            f"{measure} {pattern}",
+            1e3 * ours,
+            1e3 * anew,
+            anew / ours,
+        )
+
+
+def intake():
+    """A million ticks of 100 series in 500 slots."""
+    rng, values, count = np.random.default_rng(0), prices(100, 1000).round(4), 1_000_000
+    start, series = np.datetime64("2024-01-01", "ms"), rng.integers(100, size=count)
+    times = np.sort(rng.integers(500 * 60_000, 1000 * 60_000, count))
+    history = pl.DataFrame(values[:500], NAMES[:100].tolist(), orient="row")
+    history = history.with_columns(time=start + 60_000 * np.arange(500))
+    ticks = {"time": start + times, "name": NAMES[series], "value": values[times // 60_000, series]}
+    ticks = pl.DataFrame(ticks)
+    print_header("Job", "Seconds")
+    with tempfile.TemporaryDirectory() as name:
+        files = Path(name, "history.csv"), Path(name, "ticks.csv")
+        history.write_csv(files[0])
+        ticks.write_csv(files[1])
+        command = [
+            *CODEP,
+            "stream",
+            *files,
+            "--transform",
+            "log-returns",
+            "--slot",
+            "1m",
+            "--tau",
+            0.9,
+        ]
+        print_row("The command, on a CSV file", time_command(command).seconds)
+        command += ["--state", Path(name, "state")]
+        print_row("With a new `--state`", time_command(command).seconds)
+        print_row("Resumed, with nothing new", time_command(command).seconds)
+    stream, some = (
+        Stream(history, transform="log-returns", slot="1m", tau=0.9),
+        ticks[:50_000].rows(),
+    )
+    print_row(
+        "50,000 calls of `Stream.tick`",
+        time_call(lambda: [stream.tick(*tick) for tick in some], 1)[0],
+    )
 
 
 def beside_peer(returns, options):

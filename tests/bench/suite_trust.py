@@ -37,11 +37,16 @@ _RUNS = 1000
 
 def run(options):
     logging.disable(logging.WARNING)
-    parts = {"costs": _costs, "report": _report, "noise": _noise}
+    parts = {"costs": _costs, "report": _report}
     with tempfile.TemporaryDirectory() as folder:
         for name, part in parts.items():
             if re.search(options.only, name):
                 part(options.data, Path(folder))
+    noises = {
+        name: noise for name, noise in _NOISES.items() if re.search(options.only, f"noise {name}")
+    }
+    if noises:
+        _noise(noises)
 
 
 def _costs(data, folder):
@@ -76,10 +81,10 @@ def _report(data, folder):
         print_row(f"{count:,}", searching, drawing, page.stat().st_size / 1e6)
 
 
-def _noise(data, folder):
+def _noise(noises):
     measures = ("pearson", "spearman")
     print_header("Independent noise", *(f"Runs with p ≤ 0.05, {name}" for name in measures))
-    for name, noise in _NOISES.items():
+    for name, noise in noises.items():
         passed = np.zeros(len(measures))
         for seed in range(_RUNS):
             random = np.random.default_rng(seed)
