@@ -62,7 +62,7 @@ class ReadFlags(FileFlags):
         None
     )
     series: Annotated[
-        str | None, _flag("NAME", "The column that names the series of a long table.")
+        str | None, _flag("NAME", "The column, or columns, naming a long table's series.")
     ] = None
     value: Annotated[
         str | None, _flag("NAME", "The column of values in a long table or in each quote file.")

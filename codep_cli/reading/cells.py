@@ -145,7 +145,7 @@ def decimal_shown(cell: str) -> str | None:
     if len(cell) > _LONGEST_VALUE or not ("." in cell or "," in cell):
         return None
     if PLAIN_NUMBER.fullmatch(cell):
-        return None if re.fullmatch(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?", cell) else "."
+        return None if re.fullmatch(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}", cell) else "."
     marks = [mark for mark in ".," if _compiled(number_pattern, mark).fullmatch(cell)]
     return marks[0] if len(marks) == 1 else None
 

@@ -19,13 +19,15 @@ from codep_cli.reading.dates import (
     typed_dates,
 )
 from codep_cli.reading.dialect import Dialect
+from codep_cli.reading.zones import zone_word
 
 
 def holds_dates(cells: pl.Series, name: str, kind: Kind, dialect: Dialect) -> bool:
     """Whether numbers such as 20240131, or text that `--date-format` reads, are dates."""
     sample, named = _sample_text(cells), heads_dates(name)
     if not dialect.date_format and not any(
-        cell[:4].isdecimal() and len(cell) > 3 and (named or cell.isdecimal()) for cell in sample
+        zone_word(cell) or (cell[:4].isdecimal() and len(cell) > 3 and (named or cell.isdecimal()))
+        for cell in sample
     ):
         return False
     if _counted(cells, name, dialect):

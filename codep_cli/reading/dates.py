@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from codep_cli.errors import UsageError
 from codep_cli.reading.date_fields import Flaw, Spelled, by_fields
 from codep_cli.reading.date_order import Moments
 from codep_cli.reading.dialect import Dialect
-from codep_cli.reading.zones import offsets_in
+from codep_cli.reading.zones import calendar_days, offsets_in, without_zone_word
 
 _CELL = pl.col("cell")
 _DAYS_BEFORE_1970 = 25_569  # in a spreadsheet's count
@@ -22,6 +23,7 @@ _FIXED = re.compile(
 )
 _OFFSET = "[-+][0-9]{2}:[0-9]{2}"
 _YEARS = "year|jahr|année|año"
+_TWO_YEARS = "([0-9]{4})[-/–]([0-9]{2}|[0-9]{4})"
 _MANY = 2000  # cells
 
 
@@ -39,7 +41,9 @@ def parse_dates(text: pl.Series, dialect: Dialect) -> Dates:
     Text that the pattern does not fit at all keeps its reading, so that it serves a mixed join.
     """
     if not dialect.date_format:
-        return _settled(_by_any_spelling(text, dialect.date_order), dialect)
+        text, zone = without_zone_word(text, dialect.time_zone)
+        found = _by_any_spelling(text, dialect.date_order)
+        return _settled(found, replace(dialect, time_zone=zone))
     found = _by_pattern(text.str.strip_chars(), dialect.date_format)
     if np.isnat(found.local).all() and not (usual := _by_any_spelling(text, None)).order:
         found = usual
@@ -139,10 +143,7 @@ def _settled(spelled: Spelled, dialect: Dialect) -> Dates:
     local, east, order, rival, flaw = spelled
     if east is None and not dialect.time_zone:
         return Dates(local, False, order, rival, flaw)
-    if not dialect.zoned and all(
-        np.array_equal(part.astype("M8[D]"), part, equal_nan=True) for part in (local[:9], local)
-    ):
-        days = local.astype("M8[D]")
+    if not dialect.zoned and (days := calendar_days(local)) is not None:
         return Dates(days, False, order, None if rival is None else rival.astype("M8[D]"), flaw)
     east = np.full(len(local), "NaT", "m8[m]") if east is None else east
     if (bare := np.isnat(east) & ~np.isnat(local)).any():
@@ -161,7 +162,18 @@ def _by_any_spelling(text: pl.Series, order: str | None) -> Spelled:
     with suppress(pl.exceptions.PolarsError):
         if len(text) and (found := _by_first_cell(text, order)):
             return found
-    return _by_day_and_clock(text, order) or by_fields(text, order)
+    return _by_fiscal_year(text) or _by_day_and_clock(text, order) or by_fields(text, order)
+
+
+def _by_fiscal_year(text: pl.Series) -> Spelled | None:
+    """2001-02 is a month, unless every cell names a year and the next."""
+    if not len(text) or not re.fullmatch(_TWO_YEARS, text[0] or ""):
+        return None
+    first, second = (text.str.extract(f"^{_TWO_YEARS}$", i).cast(pl.Int64) for i in (1, 2))
+    may_be_month = first.n_unique() == 1 and second[0] <= 12
+    if may_be_month or ((second - first) % 100 != 1).any():
+        return None
+    return Spelled(first.cast(pl.String).str.to_date("%Y").to_numpy())
 
 
 def _by_first_cell(text: pl.Series, order: str | None) -> Spelled | None:

@@ -25,6 +25,7 @@ class Dialect:
     date_format: str | None = None
     date_order: str | None = None  # dmy, mdy or ymd, once earlier lines have settled it
     time_zone: str | None = None  # of times that give none
+    is_continental: bool = False  # with semicolons, or dates such as 31.01.2024
     zoned: bool = False  # whether earlier lines gave times in UTC, so that a midnight is one too
 
     @classmethod

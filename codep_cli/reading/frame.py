@@ -19,7 +19,7 @@ from codep_cli.reading.dates import Dates
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.distinct import distinct_names
 from codep_cli.reading.names import first_twins, position_of
-from codep_cli.reading.numbers import parse_numbers
+from codep_cli.reading.numbers import in_percent, parse_numbers
 from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
@@ -124,12 +124,34 @@ class Frame:
     def _coded(self) -> dict[int, tuple[pl.Series, Ints]]:
         return {}
 
-    def numbers(self, columns: Sequence[int]) -> Floats:
+    def numbers(self, columns: Sequence[int], owners: Ints | None = None) -> Floats:
         """Columns × rows, with NaN for gaps. A bad or infinite cell is an error that names it."""
         values, flaws = self.numbers_and_flaws(columns)
+        if not flaws and owners is not None:
+            flaws = self.mixed_percents(columns, values, owners)
         if flaws:
             raise DataError(flaws[min(flaws)])
         return values
+
+    def mixed_percents(
+        self, columns: Sequence[int], values: Floats, owners: Ints
+    ) -> dict[int, str]:
+        """An error for each series with both 5% and 5. `owners` gives each cell's series."""
+        texts = [i for i, column in enumerate(columns) if self._types[column] is pl.String]
+        if not texts:
+            return {}
+        marked = np.zeros(values.shape, bool)
+        marked[texts] = in_percent([self.columns[columns[i]] for i in texts])
+        if not marked.any():
+            return {}
+        owners, bare = np.broadcast_to(owners, values.shape), ~marked & (abs(values) > 0)
+        places = np.argwhere(bare & np.isin(owners, owners[marked], kind="table"))
+        series, firsts = np.unique(owners[*places.T], return_index=True)
+        return {
+            own: f"{self.about(columns[i], row)}: {values[i, row]:g} has no %, "
+            "unlike others in its series, so its scale is in doubt. Write them all alike."
+            for own, (i, row) in zip(series.tolist(), places[firsts].tolist(), strict=True)
+        }
 
     def numbers_and_flaws(self, columns: Sequence[int]) -> tuple[Floats, dict[int, str]]:
         """The numbers, with NaN for flawed cells too, and the error for each flawed column."""

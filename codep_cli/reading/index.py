@@ -16,6 +16,7 @@ from codep_cli.reading.cells import heads_dates
 from codep_cli.reading.dates import Dates
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.names import position_of
+from codep_cli.reading.zones import zone_word
 
 TIME_NAMES = ("t", "time", "step", "timestamp", "date")
 COUNTER_NAMES = ("index", "row", "id", *TIME_NAMES)
@@ -100,8 +101,9 @@ def find_index(frame: Frame, asked: str | None) -> Index:
         counts, flaws = frame.numbers_and_flaws([column])
         filled = counts[~np.isnan(counts)]
         plain = is_unnamed(frame, column) or name.casefold() in ("index", "row")
-        if asked is None and plain and set(filled[:1]) <= {0, 1} and (np.diff(filled) == 1).all():
-            return Index((column,))  # pandas counts from 0 and R from 1
+        starts = {0} if column < frame.n_index_columns else {0, 1}  # R counts from 1
+        if asked is None and plain and set(filled[:1]) <= starts and (np.diff(filled) == 1).all():
+            return Index((column,))
         if not flaws and len(filled) == frame.height and not frame.holds_names(column):
             whole = not (filled % 1).any() and abs(filled).max() < 2**53
             return Index((column,), filled.astype(np.int64) if whole else filled)
@@ -118,11 +120,10 @@ def _doubt_labels(frame: Frame, column: int, labels: pl.Series) -> None:
         return
     name = frame.names[column]
     found = f"{frame.about(column, 0)}: {labels[0][:60]!r} is not a date in a known spelling"
+    flag = "--time-zone" if zone_word(labels[0]) else "--date-format"
     if heads_dates(name):
-        raise DataError(
-            f"{found}. Give --date-format, or --index {name!r} to keep the file's order."
-        )
-    warn(f"{found}, so rows keep the file's order. --date-format gives the spelling.")
+        raise DataError(f"{found}. Give {flag}, or --index {name!r} to keep the file's order.")
+    warn(f"{found}, so rows keep the file's order. Give {flag} to have them sorted.")
 
 
 def _guess(frame: Frame) -> int | None:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -13,6 +14,7 @@ from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
 from codep_cli.messages import counted
 from codep_cli.reading.dates import coarsest
+from codep_cli.reading.index import Index
 from codep_cli.reading.part import Part
 from codep_cli.series.table import Omission
 
@@ -42,6 +44,22 @@ def series_names(parts: Sequence[Part], paths: Sequence[str | None]) -> list[str
             owners[name] = part.frame.label
             names.append(name)
     return names
+
+
+def with_pandas_counts(parts: list[Part]) -> list[Part]:
+    """Beside a pandas index that has lost or moved rows, one that still counts from 0 is labels."""
+    if not any(
+        part.frame.n_index_columns and not part.frame.names[0] and own.dtype.kind == "i"
+        for part in parts
+        if (own := part.index.labels) is not None and part.index.columns == (0,)
+    ):
+        return parts
+    return [
+        replace(part, index=Index(labels=np.arange(part.values.shape[1])))
+        if part.index.labels is None
+        else part
+        for part in parts
+    ]
 
 
 def join(parts: Sequence[Part]) -> tuple[Floats, NDArray[Any] | None, Omission]:
@@ -74,7 +92,9 @@ def join(parts: Sequence[Part]) -> tuple[Floats, NDArray[Any] | None, Omission]:
             f"{part.frame.label} runs from {own[0]} to {own[-1]}"
             for part, own in zip(parts, labels, strict=True)
         ]
-        raise DataError(f"The inputs share no row: {'; '.join(spans[:5])}.")
+        is_mixed = len({own.dtype == "M8[D]" for own in labels}) > 1
+        cause = ", as some have calendar days and others times of day" * is_mixed
+        raise DataError(f"The inputs share no row{cause}: {'; '.join(spans[:5])}.")
     blocks = []
     for part, own in zip(parts, labels, strict=True):
         order = np.argsort(own, kind="stable")

@@ -11,7 +11,7 @@ from codep_cli.messages import warn
 from codep_cli.reading.cells import kind_of
 from codep_cli.reading.frame import Frame
 from codep_cli.reading.index import Index, counters_among, find_index, is_unnamed
-from codep_cli.reading.long_table import SERIES_HEADINGS, series_column, through_long_table
+from codep_cli.reading.long_table import SERIES_HEADINGS, series_columns, through_long_table
 from codep_cli.reading.names import first_twins
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.part import Part, column_titles, in_order, without_summaries
@@ -30,13 +30,16 @@ def series_in(frame: Frame, options: ReadOptions, resources: Resources) -> Part:
         i for i in others if frame.kinds[i] != "gap" or frame.names[i] or not frame.has_header
     ]
     if layout != "columns":
-        key = series_column(frame, index, others, options)
-        if key is not None:
-            return through_long_table(frame, index, key, others, options, resources)
+        keys = series_columns(frame, index, others, options)
+        if keys:
+            return through_long_table(frame, index, keys, others, options, resources)
     numeric = [i for i in others if frame.kinds[i] in ("number", "gap")]
-    counters = counters_among(frame, numeric) if index.columns or not options.get("index") else []
+    counters = [i for i in range(frame.n_index_columns) if is_unnamed(frame, i)]
+    if index.columns or not options.get("index"):
+        counters = counters_among(frame, numeric)
     series = [i for i in numeric if i not in counters]
     values, flaws = frame.numbers_and_flaws(series)
+    flaws = frame.mixed_percents(series, values, np.arange(len(series))[:, None]) | flaws
     rest = sorted(set(others) - set(numeric))
     names = [frame.names[i] for i in series]
     named = [frame.names[i] for i in counters if not is_unnamed(frame, i)]
@@ -84,7 +87,7 @@ def _along_rows(frame: Frame, asked: str | None) -> Part:
     steps = [i for i in others if kinds[i] == "number" or (kinds[i] == "gap" and frame.names[i])]
     if not frame.has_header and steps:
         steps = [i for i in others if kinds[i] in ("number", "gap") and i <= steps[-1]]
-    values = frame.numbers(steps).T
+    values = frame.numbers(steps, np.arange(frame.height)).T
     names = frame.text(key).fill_null("").to_list() if named else [""] * frame.height
     kept = np.flatnonzero(np.array(names, bool) | ~np.isnan(values).all(axis=1))
     names = [names[i] for i in kept]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
+from codep_cli.reading.column_cells import as_text
 from codep_cli.reading.date_order import may_repeat
 from codep_cli.reading.dates import coarsest
 from codep_cli.reading.distinct import distinct_names
@@ -20,6 +21,7 @@ from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
 _MOST_FIELDS = 50  # of a long table whose series have codes for names
+_AXES = (("lat", "latitude"), ("lon", "lng", "long", "longitude"))
 SERIES_HEADINGS = (
     "ticker",
     "symbol",
@@ -33,13 +35,30 @@ SERIES_HEADINGS = (
 )
 
 
-def series_column(
+def series_columns(
     frame: Frame, index: Index, others: list[int], options: ReadOptions
-) -> int | None:
-    """The column that names each row's series, if the table is long."""
+) -> list[int]:
+    """The columns that name each row's series, if the table is long."""
     if asked := options.get("series"):
-        return frame.find(asked, "--series")
-    is_long = options.get("layout") == "long"
+        names = [asked] if asked in frame.names else str(asked).split(",")
+        return [frame.find(name, "--series") for name in names]
+    key = _name_column(frame, index, others, options.get("layout") == "long")
+    return _grid_columns(frame, index, others) if key is None else [key]
+
+
+def _grid_columns(frame: Frame, index: Index, others: list[int]) -> list[int]:
+    """Latitude and longitude, if the same places come time after time, unlike on a track."""
+    if index.labels is None or index.labels.dtype == object or len(others) > _MOST_FIELDS:
+        return []
+    axes = [i for axis in _AXES for i in others if frame.names[i].casefold() in axis]
+    if len(axes) != 2:
+        return []
+    times = _sortable(index.labels).n_unique()
+    places = pl.DataFrame([frame.columns[i] for i in axes]).n_unique()
+    return axes if 2 * times <= frame.height <= times * places <= 10 * frame.height else []
+
+
+def _name_column(frame: Frame, index: Index, others: list[int], is_long: bool) -> int | None:
     headed = [i for i in others if frame.names[i].casefold() in SERIES_HEADINGS]
     keys = [
         i
@@ -71,8 +90,8 @@ def series_column(
         )[:1]
         or keys
     )
-    if len(keys) == 1 or not (keys or is_long):
-        return keys[0] if keys else None
+    if len(keys) == 1 or not (keys or is_long) or _grid_columns(frame, index, others):
+        return keys[0] if len(keys) == 1 else None
     raise DataError(
         f"{frame.label} is a long table. Name the column of series with --series"
         + (f": {first_few(column_titles(frame, keys))}." if keys else ".")
@@ -88,7 +107,7 @@ def _starts_long(frame: Frame, labels: NDArray[Any], key: int) -> bool:
 def through_long_table(
     frame: Frame,
     index: Index,
-    key: int,
+    keys: list[int],
     others: list[int],
     options: ReadOptions,
     resources: Resources,
@@ -96,7 +115,7 @@ def through_long_table(
     if asked := options.get("value"):
         value = frame.find(asked, "--value")
     else:
-        numeric = [i for i in others if i != key and frame.kinds[i] == "number"]
+        numeric = [i for i in others if i not in keys and frame.kinds[i] == "number"]
         numeric = [i for i in numeric if not (is_unnamed(frame, i) or is_counter(frame, i))]
         if len(numeric) != 1:
             raise DataError(
@@ -104,19 +123,22 @@ def through_long_table(
                 + (f": {first_few(column_titles(frame, numeric), 10)}." if numeric else ".")
             )
         value = numeric[0]
-    if value == key:
+    if value in keys:
         raise UsageError("--series and --value name the same column.")
-    cells, (names, codes) = frame.numbers([value])[0], frame.coded(key)
+    names, codes = frame.coded(keys[0]) if len(keys) == 1 else _joined_names(frame, keys)
     if not all(map(str.isascii, names)):
         # Spellings that look the same on a screen are one series.
         names, same = distinct_names(names.str.normalize("NFC").str.replace_all("\u00a0", " "))
         codes = np.append(same, -1)[codes]
+    cells = frame.numbers([value], codes)[0]
     rows = np.flatnonzero(~np.isnan(cells))
     filled = slice(None) if len(rows) == len(cells) else rows
     series, cells = codes[filled], cells[filled]
     if (nameless := series < 0).any():
-        raise DataError(f"{frame.about(key, int(rows[nameless.argmax()]))}: the name is missing.")
-    if index.labels is None or key in index.columns:
+        row = int(rows[nameless.argmax()])
+        key = next(key for key in keys if frame.coded(key)[1][row] < 0)
+        raise DataError(f"{frame.about(key, row)}: the name is missing.")
+    if index.labels is None or set(keys) & set(index.columns):
         within = pl.DataFrame({"key": codes}).select(pl.int_range(pl.len()).over("key"))
         steps, index = within.to_series().to_numpy()[rows], Index()
     else:
@@ -141,15 +163,15 @@ def through_long_table(
         at = overwritten.argmax()
         other, when = rows[places == places[at]][-1], index.labels[steps[[at]]]
         is_local = index.dates and not index.dates.zoned
-        advice = (
-            " If summer time ends then, give --time-zone." if is_local and may_repeat(when) else ""
-        )
+        advice = " If more columns name a series, give them all, as in --series a,b."
+        if is_local and may_repeat(when):
+            advice = " If summer time ends then, give --time-zone."
         raise DataError(
             f"{frame.label}: {frame.place(rows[at])} and {frame.place(other)} give different "
             f"values for {names[int(series[at])]!r} at {when[0]}.{advice}"
         )
     _require_one_spelling(frame, names.to_list(), values)
-    unused = [i for i in others if i not in (key, value) and not is_unnamed(frame, i)]
+    unused = [i for i in others if i not in (*keys, value) and not is_unnamed(frame, i)]
     omissions = (Omission("column", column_titles(frame, unused), "not the long table's value"),)
     return Part(
         frame,
@@ -159,6 +181,18 @@ def through_long_table(
         index,
         omissions=omissions * bool(unused and not asked),
     )
+
+
+def _joined_names(frame: Frame, keys: list[int]) -> tuple[pl.Series, Ints]:
+    """As `Frame.coded`, for names that are the cells of several columns."""
+    cells = pl.DataFrame({str(key): frame.columns[key] for key in keys})
+    distinct = cells.unique(maintain_order=True)
+    words = pl.DataFrame(list(map(as_text, distinct)))
+    names, same = distinct_names(words.select(pl.concat_str("*", separator=" ")).to_series())
+    coded = cells.join(
+        distinct.with_columns(code=same), cells.columns, nulls_equal=True, maintain_order="left"
+    )
+    return names, coded["code"].to_numpy()
 
 
 def _require_one_spelling(frame: Frame, names: list[str], values: Floats) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from codep_cli.errors import DataError
+from codep_cli.reading.zones import calendar_days
 
 
 class Columns(NamedTuple):
@@ -111,9 +112,9 @@ def _pandas_column(column: Any) -> pl.Series:
         column = column.astype("datetime64[ms]")
     if column.dtype.kind == "M":
         zoned = getattr(column.dtype, "tz", None) is not None
-        local = column.dt.tz_localize(None) if zoned else column
-        zoned = zoned and not local.equals(local.dt.normalize())
-        moments = (column.dt.tz_convert(None) if zoned else local).to_numpy()
+        if zoned and (days := calendar_days(column.dt.tz_localize(None).to_numpy())) is not None:
+            return pl.Series(days)
+        moments = (column.dt.tz_convert(None) if zoned else column).to_numpy()
         cells = pl.Series(moments.astype(np.promote_types(moments.dtype, "datetime64[us]")))
         return cells.dt.replace_time_zone("UTC") if zoned else cells
     if column.dtype.kind in "iubf":

@@ -46,6 +46,12 @@ def parse_numbers(columns: Sequence[pl.Series], dialect: Dialect) -> Parsed:
     return Parsed(values, bad, undecided)
 
 
+def in_percent(columns: Sequence[pl.Series]) -> Bools:
+    """Columns × rows."""
+    marked = _each(pl.concat(columns).alias("cell"), _CELL.str.contains("%", literal=True))
+    return marked.fill_null(False).to_numpy().reshape(len(columns), -1)
+
+
 def _decimal_marks(point: Floats, comma: Floats, dialect: Dialect) -> tuple[Bools, Bools]:
     """From the readings with either mark: the columns with a decimal comma, and undecided cells."""
     votes = np.isnan(point).view(np.int8) - np.isnan(comma).view(np.int8)
@@ -59,7 +65,8 @@ def _decimal_marks(point: Floats, comma: Floats, dialect: Dialect) -> tuple[Bool
     )
     # Beside 987, 1,234 is a thousand and more: decimals would come in other lengths too.
     grouped = (commas & whole).any() and dialect.separator != ";"
-    is_open = commas & (not grouped) | points & whole & (dialect.separator not in (",", None))
+    may_group = (whole | dialect.is_continental) & (dialect.separator not in (",", None))
+    is_open = commas & (not grouped) | points & may_group
     return lead > 0, silent & is_open & (has_comma | has_point)
 
 

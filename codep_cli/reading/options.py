@@ -1,6 +1,5 @@
 """The keywords that say how to read a table, or series from it. Each is also a flag."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -59,8 +58,8 @@ def checked(options: Mapping[str, Any], kind: Any = ReadOptions) -> Any:
         )
     require_at_least("--skip-rows", given.get("skip_rows"), 0)
     try:
-        codecs.encode("", given.get("encoding", "utf-8"))
-    except (LookupError, TypeError, UnicodeError):
+        "a".encode(given.get("encoding", "utf-8"))  # which, unlike codecs, takes no rot13 or zip
+    except (LookupError, TypeError, ValueError):
         raise UsageError(f"--encoding: {given['encoding']!r} is not a known encoding.") from None
     if "layout" in given:
         given["layout"] = choose("--layout", given["layout"], LAYOUTS)

@@ -13,7 +13,7 @@ from codep_cli.reading.cells import given_marks
 from codep_cli.reading.float_table import float_part
 from codep_cli.reading.frames import is_path, open_frame
 from codep_cli.reading.gap_codes import gap_codes
-from codep_cli.reading.joining import join, series_names
+from codep_cli.reading.joining import join, series_names, with_pandas_counts
 from codep_cli.reading.layouts import series_in
 from codep_cli.reading.long_table import SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions, checked
@@ -62,6 +62,8 @@ def read_inputs(
         if len(paths) > 1 or options.get("value"):
             part = only_one_series(part, options.get("value"))
         parts.append(part.without_cells())
+    if all(hasattr(source, "iloc") for source in sources):
+        parts = with_pandas_counts(parts)
     names = series_names(parts, ["stdin" if path == "-" else path for path in paths])
     if len(parts) > 1:
         resources.require(2 * sum(part.values.nbytes for part in parts), "Joining the inputs")
@@ -85,9 +87,10 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
     if part := float_part(source, unnamed, options):
         return part
     key, in_rows = options.get("series"), options.get("layout") == "rows"
+    keys = [key, *str(key).split(",")] if key else []
 
     def keeps_text(position: int, name: str) -> bool:
-        return name == key or name.casefold() in SERIES_HEADINGS or (position == 0 and in_rows)
+        return name in keys or name.casefold() in SERIES_HEADINGS or (position == 0 and in_rows)
 
     frame = open_frame(source, resources, options, keeps_text, unnamed)
     part = series_in(frame, options, resources)
@@ -96,12 +99,13 @@ def _read_part(source: Any, unnamed: str, options: ReadOptions, resources: Resou
         raise DataError(f"{frame.label}: no column holds a series of numbers.{hint}")
     if not part.values.shape[1]:
         raise DataError(next(iter(part.flaws.values()), f"{frame.label}: every value is a gap."))
-    if frame.lines is None or "none" in given_marks(options.get("na")):
+    if frame.form == "memory" or "none" in given_marks(options.get("na")):
         return part
     codes = {
-        series: f"{frame.label}: {part.names[series] or f's{series}'!r} holds {code}, far from its "
-        f"other values. Give --na {code} if that marks a gap, or else --na none."
-        for series, code in gap_codes(part.values).items()
+        series: f"{frame.label}: {part.names[series] or f's{series}'!r} holds {' and '.join(own)}, "
+        f"far from its other values. Give --na {' --na '.join(own)} if that marks a gap, or else "
+        "--na none."
+        for series, own in gap_codes(part.values).items()
     }
     return replace(part, flaws=codes | part.flaws)
 

@@ -13,6 +13,7 @@ from codep_cli.errors import DataError
 from codep_cli.messages import warn
 from codep_cli.reading.cells import DATED_VALUES, decimal_shown, gap_marks
 from codep_cli.reading.clean_rows import clean_table
+from codep_cli.reading.cut_short import cut_number
 from codep_cli.reading.dialect import Dialect, find_separator
 from codep_cli.reading.frame import Frame, require_room
 from codep_cli.reading.header import Header, find_header
@@ -29,6 +30,7 @@ _HEAD_LINES, _HEAD_BYTES, _FEWEST_HEAD_LINES = 100, 1 << 17, 10
 _MOST_HEAD_LINES = 5000
 _LONGEST_LINE = 1 << 26
 _CELLS_TO_TYPE = 3000
+_DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d\d")
 _TIDYING = 6  # times its size in memory, for a file that is not clean
 _NARROW = 16  # columns, up to which a short line cannot cost much more than its bytes
 
@@ -55,8 +57,12 @@ def read_text(
     size, names = len(content.data) - rows.start, header.names or [""] * header.width
     require_room(height, header.width, label, resources, besides=size)
     dialect = Dialect.of(options)
+    dotted = any(_DOTTED_DATE.match(cell) for row in sample[:1] for cell in row[:3])
     dialect = replace(
-        dialect, separator=rows.separator, decimal=dialect.decimal or _decimal(sample)
+        dialect,
+        separator=rows.separator,
+        decimal=dialect.decimal or _decimal(sample),
+        is_continental=dotted or rows.separator == ";",
     )
     typing = column_types(sample, names, dialect, keeps_text, height)
 
@@ -92,7 +98,14 @@ def read_text(
     )
     last_date = table[-1, header.kinds.index("date")] if "date" in header.kinds else True
     is_undated = str(last_date or "").strip().lower() in dialect.gaps
-    return _without_total(frame, lines[:-1]) if is_undated else frame
+    if is_undated:
+        return _without_total(frame, lines[:-1])
+    if all(lost.reason != BELOW for lost in omissions) and (cut := cut_number(rows)):
+        raise DataError(
+            f"{frame.about(header.width - 1, -1)}: the file seems cut off at {cut!r}, which lacks "
+            "digits that the rows above have. If it is whole, end the line with a newline."
+        )
+    return frame
 
 
 def _top(content: Content, label: str, options: FileOptions, keeps_text: KeepsText) -> _Top:

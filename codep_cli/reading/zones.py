@@ -1,11 +1,45 @@
-"""How far the clocks of a time zone are ahead of UTC."""
+"""Time zones: their names, how far their clocks are ahead of UTC, and their calendar days."""
+
+import re
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from codep_cli.errors import UsageError
+from codep_cli.reading.cells import ZONES
 from codep_cli.reading.date_order import Moments
+
+_REGIONS = {"ET": "America/New_York", "CT": "America/Chicago", "MT": "America/Denver"}
+_REGIONS |= {"PT": "America/Los_Angeles", "MSK": "Europe/Moscow"}
+_ZONE_WORD = re.compile(r":\d\d[.\d]*(?i: ?[ap]m)? ([A-Z]{1,4}T|MSK|[A-Z][A-Za-z]+/[\w/-]+)\s*$")
+
+
+def zone_word(cell: str) -> str | None:
+    """The name after a time, such as ET, IST or Europe/Paris, if it is of no fixed offset."""
+    match = _ZONE_WORD.search(cell[-80:])
+    return match[1] if match and match[1].lower() not in ZONES else None
+
+
+def without_zone_word(text: pl.Series, given: str | None) -> tuple[pl.Series, str | None]:
+    """The times and their zone. A name such as IST, which several zones share, needs it given."""
+    word = zone_word(text[0] or "") if len(text) else None
+    if not word or not (zone := word if "/" in word else _REGIONS.get(word, given)):
+        return text, given
+    return text.str.replace(rf" {re.sub('[SD]T$', '[SD]T', word)}\s*$", ""), zone
+
+
+def calendar_days(local: Moments) -> Moments | None:
+    """The days of these times, if most are midnight and no day has two of them.
+
+    A day has no midnight if summer time starts then, and a quote file may end in a live price.
+    """
+    for times in (local[:99], local):
+        days = times.astype("M8[D]")
+        others = np.count_nonzero(times > days)
+        if others and 2 * others >= np.count_nonzero(~np.isnat(times)):
+            return None
+    return None if others and len(np.unique(local)) > len(np.unique(days)) else days
 
 
 def offsets_in(zone: str, local: Moments) -> NDArray[np.timedelta64]:

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -152,3 +153,56 @@ def test_columns_that_label_rows_are_no_series(read, head, cells, expected):
 )
 def test_measurements_under_like_headings_are_series(read, head, cells, name):
     assert read(table(cells, head)).names == (name, "x")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2001-02", "2002-03"], ["2001-01-01", "2002-01-01"]),
+        (["2000/01", "1999/00", "1998/99"], ["1998-01-01", "1999-01-01", "2000-01-01"]),
+        (["1995-1996", "1996-1997"], ["1995-01-01", "1996-01-01"]),
+        (["2001-02", "2001-03"], ["2001-02-01", "2001-03-01"]),
+        (["2001-02", "2002-02"], ["2001-02-01", "2002-02-01"]),
+        (["2001-02"], ["2001-02-01"]),
+    ],
+)
+def test_fiscal_years_are_not_months(read, cells, expected):
+    assert labels(read(table(cells, "year"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "given", "hour"),
+    [
+        ("ET", None, "15:00"),
+        ("ET", "UTC", "15:00"),
+        ("MSK", None, "08:00"),
+        ("Europe/Paris", None, "09:00"),
+        ("IST", "Asia/Kolkata", "05:30"),
+    ],
+)
+@pytest.mark.parametrize("day", ["2024-07-{}", "7/{}/2024"])
+def test_zones_whose_offset_takes_more_than_their_name(read, day, word, given, hour):
+    content = table([f"{day.format(number)} 11:00 {word}" for number in (15, 14)])
+    found = read(content, time_zone=given)
+    assert labels(found) == [f"2024-07-{number}T{hour}:00" for number in (14, 15)]
+    assert found.values.tolist() == [[1.5, 0.5]]
+
+
+def test_an_ambiguous_zone_is_asked_for(read):
+    with pytest.raises(DataError, match="Give --time-zone"):
+        read(table(["2024-07-15 11:00 IST", "2024-07-14 11:00 IST"]))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet, pd.DataFrame.copy])
+def test_daily_rows_stay_days_though_one_is_not_at_midnight(read, form):
+    days = pd.date_range("2018-11-02", periods=5, name="date")
+    zoned = days.tz_localize("America/Sao_Paulo", nonexistent="shift_forward")
+    daily = form(pd.DataFrame({"y": np.arange(5.0)}, zoned))
+    assert read(table(days.date), daily).index.tolist() == days.date.tolist()
+
+
+def test_a_day_with_two_times_keeps_them_and_a_join_says_so(read):
+    times = table([*(f"{day} 00:00-05:00" for day in DAYS[:4]), f"{DAYS[3]} 15:59-05:00"])
+    assert labels(read(times))[-2:] == ["2024-01-04T05:00:00", "2024-01-04T20:59:00"]
+    with pytest.raises(DataError, match="some have calendar days and others times of day"):
+        read(times, table(DAYS))

@@ -97,6 +97,6 @@ def test_any_table_reads_back_exactly(
         cells = [gap if cell is None else repr(cell).replace(".", decimal) for cell in row]
         writer.writerow([day.strftime(spelling), *cells])
     kept = sorted((day, row) for day, row in zip(days, rows, strict=True) if set(row) != {None})
-    found = read(around.format(file.getvalue()))
+    found = read(around.format(file.getvalue()), na="none")  # any float, even 1e20, is a value
     assert (found.names, found.index.tolist()) == (tuple(names), [day for day, _ in kept])
     np.testing.assert_array_equal(found.values.T, np.array([row for _, row in kept], float))

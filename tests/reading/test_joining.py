@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from codep_cli.errors import DataError
@@ -93,3 +94,13 @@ def test_an_open_order_of_day_and_month_matters_only_beside_other_dates(read):
 def test_inputs_that_cannot_be_joined(read, one, other, message):
     with pytest.raises(DataError, match=message):
         read(one, other)
+
+
+def test_pandas_series_are_matched_on_an_index_that_counts(read):
+    a, b = pd.Series([1.5, 2, 3, 4], name="a"), pd.Series([5.5, 6, 7, 8], name="b")
+    for one, other in ((a[1:], b[:-1]), (a[1:].to_frame(), b.drop(3)), (a[1:3], b)):
+        found = read(one, other)
+        assert (found.index.tolist(), found.values.tolist()) == ([1, 2], [[2, 3], [6, 7]])
+    assert read(a[1:], b[:-1], index="none").values.tolist() == [[2, 3, 4], [5.5, 6, 7]]
+    with pytest.raises(DataError, match="cannot be matched"):
+        read(a[1:], b[:-1].to_numpy())

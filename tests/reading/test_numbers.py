@@ -1,5 +1,6 @@
 """The quick readings of numbers against the plain rule, and numbers that stand for gaps."""
 
+import io
 import re
 
 import numpy as np
@@ -38,7 +39,9 @@ def test_cells_read_as_they_would_alone(unit, decimal, most, others):
     assert bad[0].tolist() == (np.isnan(expected) & [x.strip() not in gaps for x in cells]).tolist()
 
 
-@pytest.mark.parametrize("code", ["-999", "-99.99", "9999.9", "9.96921e+36"])
+@pytest.mark.parametrize(
+    "code", ["-999", "-99.99", "9999.9", "9.96921e+36", "-32768", "-3.4028235e+38"]
+)
 def test_a_far_off_code_is_asked_about(read, code):
     content = f"x,y\n1.5,1\n{code},2\n2.5,3\n4,1\n"
     with pytest.raises(DataError, match=f"'x' holds {re.escape(code)}.*--na {re.escape(code)} "):
@@ -50,3 +53,99 @@ def test_a_far_off_code_is_asked_about(read, code):
 
 def test_a_code_among_like_values_is_a_value(read):
     assert read("x\n-999\n-700\n300\n20\n999\n").values.min() == -999
+
+
+def column(cells, separator=",", end="\n"):
+    return f"t{separator}x\n" + "\n".join(f"{t}{separator}{x}" for t, x in enumerate(cells)) + end
+
+
+@pytest.mark.parametrize(
+    ("others", "codes"),
+    [
+        (range(-5, 30), ["-9999", "-999"]),
+        (range(-5, 30), ["-999", "999.9"]),
+        (range(-5, 30), ["-99.9"]),
+        (range(0, 1200, 7), ["-999"]),
+    ],
+)
+def test_every_code_of_a_series_is_named(read, others, codes):
+    content = column([*others, *codes])
+    with pytest.raises(DataError, match=f"Give --na {' --na '.join(codes)} if"):
+        read(content)
+    assert read(content, na=codes).values[0].tolist() == list(others)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [9.99, 19.99, 49.99, 999.99, 999.99],
+        [99.5, 99.6, 99.7, 99.99, 99.99],
+        [1012, 1013, 1014, 999, 999],
+        [-60, 0, 45, -99],
+        [1, 2, 3, 5e38, -1e308],
+    ],
+)
+def test_values_that_only_look_like_codes(read, cells):
+    assert read(column(cells)).values[0].tolist() == cells
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_a_code_is_asked_about_in_parquet_but_not_in_memory(read, dtype):
+    frame = pl.DataFrame({"x": [1.5, -99.9, 2.5, 4]}, {"x": dtype})
+    frame.write_parquet(file := io.BytesIO())
+    with pytest.raises(DataError, match=r"--na -99\.9 if"):
+        read(file.getvalue())
+    assert read(file.getvalue(), na="-99.9").values.tolist() == [[1.5, 2.5, 4]]
+    assert read(frame, na="x").n_rows == read(frame).n_rows == 4
+
+
+PADDED = [f"{20 + i / 4:.2f}" for i in range(12)]
+TRIMMED = [f"{20 + i / 4:g}" for i in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("above", "last"), [(PADDED, "2"), (PADDED, "21."), (PADDED, "21.3"), (TRIMMED, "2")]
+)
+def test_a_file_cut_within_a_number_is_refused(read, above, last):
+    with pytest.raises(DataError, match=f"line 14, column 'x': the file seems cut off at '{last}'"):
+        read(column([*above, last], end=""))
+    assert read(column([*above, last])).values[0, -1] == float(last)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*PADDED, "2.00"],
+        [*TRIMMED, "21"],
+        [*TRIMMED, "0"],
+        [*PADDED[:3], "2"],
+        [*PADDED[1::2] * 2, "21.5"],
+    ],
+)
+def test_a_missing_newline_alone_is_no_fault(read, cells):
+    assert read(column(cells, end="")).values[0].tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize("separator", ";\t")
+def test_points_that_may_all_be_thousands(read, separator):
+    content = "Datum;a;b\n30.01.2024;10.200;31\n31.01.2024;9.544;7\n".replace(";", separator)
+    with pytest.raises(DataError, match=r"'10\.200' may hold decimals or thousands"):
+        read(content)
+    assert read(content, decimal=",").values[0].tolist() == [10200, 9544]
+    assert read(content.replace("7\n", "7.5\n")).values[0].tolist() == [10.2, 9.544]
+    assert read(column(["1.234e+01", "2.345e+01"], separator)).values.tolist() == [[12.34, 23.45]]
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [
+        ("t,x,y\n1,10%,3\n2,{},4\n", "columns"),
+        ("name,a,b\nx,10%,{}\ny,3,4\n", "rows"),
+        ("t,name,v\n1,x,10%\n1,y,3\n2,x,{}\n2,y,4\n", "long"),
+    ],
+)
+def test_a_series_is_in_percent_throughout_or_not_at_all(read, content, layout):
+    with pytest.raises(DataError, match=r"10\.5 has no %"):
+        read(content.format("10.5"), layout=layout)
+    assert read(content.format("5%"), layout=layout).values.tolist() == [[0.1, 0.05], [3, 4]]
+    assert read(content.format("0"), layout=layout).values.tolist() == [[0.1, 0], [3, 4]]

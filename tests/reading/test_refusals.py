@@ -125,3 +125,9 @@ def test_the_flag_that_an_error_names_settles_it(read):
     assert read("a;b\n1,234;2,345\n", decimal=",").values.tolist() == [[1.234], [2.345]]
     assert read("a;b\n1,234;2,345\n", decimal=".").values.tolist() == [[1234], [2345]]
     assert np.isnan(read(START + "2024-01-04,inf,2\n", na="inf").values[0, 2])
+
+
+@pytest.mark.parametrize("encoding", ["rot13", "zip", "hex", "undefined", "a\0"])
+def test_a_codec_that_is_not_for_text_is_no_encoding(read, encoding):
+    with pytest.raises(UsageError, match="not a known encoding"):
+        read(START, encoding=encoding)
