@@ -13,7 +13,7 @@ from codep_cli.errors import DataError
 from codep_cli.messages import warn
 from codep_cli.reading.cells import DATED_VALUES, decimal_shown, gap_marks
 from codep_cli.reading.clean_rows import clean_table
-from codep_cli.reading.cut_short import cut_number
+from codep_cli.reading.cut_short import is_cut_short
 from codep_cli.reading.dialect import Dialect, find_separator
 from codep_cli.reading.frame import Frame, require_room
 from codep_cli.reading.header import Header, find_header
@@ -98,13 +98,10 @@ def read_text(
     )
     last_date = table[-1, header.kinds.index("date")] if "date" in header.kinds else True
     is_undated = str(last_date or "").strip().lower() in dialect.gaps
-    if is_undated:
-        return _without_total(frame, lines[:-1])
-    if all(lost.reason != BELOW for lost in omissions) and (cut := cut_number(rows)):
-        raise DataError(
-            f"{frame.about(header.width - 1, -1)}: the file seems cut off at {cut!r}, which lacks "
-            "digits that the rows above have. If it is whole, end the line with a newline."
-        )
+    if is_undated and _ends_in_total(frame):
+        return _without_last_row(frame, lines, "a summary")
+    if all(lost.reason != BELOW for lost in omissions) and is_cut_short(rows):
+        return _without_last_row(frame, lines, "the file seems cut off within its last number")
     return frame
 
 
@@ -155,16 +152,18 @@ def _top(content: Content, label: str, options: FileOptions, keeps_text: KeepsTe
     return _Top(header, sample[: max(2, _CELLS_TO_TYPE // header.width)], body, height, titles)
 
 
-def _without_total(frame: Frame, other_lines: range | Ints) -> Frame:
+def _ends_in_total(frame: Frame) -> bool:
     """A last row with neither a date nor a name is no data if it is the sum of the others."""
     numeric = [i for i, kind in enumerate(frame.kinds) if kind == "number"]
     if any(frame.text(i)[-1] for i, kind in enumerate(frame.kinds) if kind == "text"):
-        return frame
-    if not is_total(frame.numbers_and_flaws(numeric)[0].T):
-        return frame
-    total = Omission("row", [frame.place(-1)], "a summary")
+        return False
+    return is_total(frame.numbers_and_flaws(numeric)[0].T)
+
+
+def _without_last_row(frame: Frame, lines: range | Ints, reason: str) -> Frame:
+    lost = Omission("row", [frame.place(-1)], reason)
     columns = [cells.head(-1) for cells in frame.columns]
-    return replace(frame, columns=columns, lines=other_lines, omissions=(*frame.omissions, total))
+    return replace(frame, columns=columns, lines=lines[:-1], omissions=(*frame.omissions, lost))
 
 
 def _head(content: Content, label: str, skipped: int) -> tuple[list[str], list[int]]:

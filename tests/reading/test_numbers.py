@@ -106,9 +106,11 @@ TRIMMED = [f"{20 + i / 4:g}" for i in range(12)]
 @pytest.mark.parametrize(
     ("above", "last"), [(PADDED, "2"), (PADDED, "21."), (PADDED, "21.3"), (TRIMMED, "2")]
 )
-def test_a_file_cut_within_a_number_is_refused(read, above, last):
-    with pytest.raises(DataError, match=f"line 14, column 'x': the file seems cut off at '{last}'"):
-        read(column([*above, last], end=""))
+def test_a_file_cut_within_a_number_loses_that_row_with_a_warning(read, caplog, above, last):
+    found = read(column([*above, last], end=""))
+    found.warn_of_omissions()
+    assert found.values[0].tolist() == list(map(float, above))
+    assert re.search("seems cut off.*line 14", caplog.text)
     assert read(column([*above, last])).values[0, -1] == float(last)
 
 
