@@ -19,7 +19,7 @@ from codep_cli.errors import CodepError, DataError, UsageError
 from codep_cli.measures.matrix import MeasureMatrix
 from codep_cli.scheduling.checkpoint import Checkpoint, open_checkpoint
 from codep_cli.search import passes, problem
-from codep_cli.search.anchors import quadratic_grower, spaces, walk
+from codep_cli.search.anchors import spaces, walk
 from codep_cli.search.clusters import walk as cluster_walk
 from codep_cli.search.intake import Intake
 from codep_cli.series.surrogates import Surrogates
@@ -101,7 +101,7 @@ def test_a_search_stopped_many_times_gives_the_rows_of_an_unbroken_one(
 def test_a_resumed_pass_is_flattened_as_it_was(small_steps, monkeypatch, path, caplog, flat_first):
     frame, query = table(), {"pattern": "2,2", "tau": 0.98}
     expected = detect(frame, **query).results
-    monkeypatch.setattr(quadratic_grower, "_SCANS_PER_CELL", 0)
+    monkeypatch.setattr(spaces, "_SCANS_PER_CELL", 0)
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", 1 if flat_first else math.inf)
     assert (stop_in(4, frame, path, **query)["flattening"] < math.inf) == flat_first
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", math.inf if flat_first else 1)

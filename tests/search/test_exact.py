@@ -80,7 +80,7 @@ def test_enough_series_for_a_tree(measure, pattern, count, kind):
 @pytest.fixture
 def flattenings(monkeypatch):
     """Flatten whatever it costs, and count how often that happened."""
-    monkeypatch.setattr(quadratic_grower, "_SCANS_PER_CELL", -1)
+    monkeypatch.setattr(spaces, "_SCANS_PER_CELL", -1)
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", 0)
     calls, shrunk = [], spaces.Factors.shrunk
     monkeypatch.setattr(spaces.Factors, "shrunk", lambda *a: calls.append(1) or shrunk(*a))

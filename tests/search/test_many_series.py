@@ -15,6 +15,7 @@ from codep_cli.errors import CodepError
 from codep_cli.scheduling import paging, scratch
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors import quadratic_grower
+from codep_cli.search.anchors.spaces import Spaces
 from tests.bench.search_data import factor_returns
 from tests.bench.timing import CODEP, time_command
 from tests.search.cases import assert_exact, made_up, rows_found, tables
@@ -39,16 +40,25 @@ def always_paged(monkeypatch):
     return start
 
 
+def sift_by(sieve, patch):
+    patch.setattr(quadratic_grower, "_SIFTED_FROM", 0)
+    if sieve == "shortlist":
+        patch.setattr(Spaces, "spans", lambda _: None)
+
+
+@pytest.mark.parametrize("sieve", ["shortlist", "spans"])
 @settings(max_examples=150)
 @given(
     tables(),
     st.sampled_from([(1, 2), (2, 2)]),
-    st.sampled_from([{}, {"measure": "euclidean"}, {"measure": "euclidean", "combine": "sum"}]),
+    st.sampled_from(
+        [{}, {"signed": True}, {"measure": "euclidean"}, {"measure": "euclidean", "combine": "sum"}]
+    ),
     st.sampled_from([{"top_k": 5}, {"tau": 0.3}, {"tau": 0.9}, {"top_k": 3, "min_jump": 0.01}]),
 )
-def test_shortlists_lose_nothing(series, pattern, measure, query):
+def test_sieves_lose_nothing(sieve, series, pattern, measure, query):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(quadratic_grower, "_SIFTED_FROM", 0)
+        sift_by(sieve, patch)
         assert_exact(series, pattern, ("anchors",), **measure, **query)
 
 
@@ -56,10 +66,12 @@ def test_shortlists_lose_nothing(series, pattern, measure, query):
 @pytest.mark.parametrize(
     "query", [{}, {"signed": True}, {"measure": "euclidean"}, {"pattern": (2, 2)}]
 )
-def test_shortlists_give_the_rows_of_whole_scans(monkeypatch, kind, query):
+@pytest.mark.parametrize("sieve", ["shortlist", "spans"])
+def test_sieves_give_the_rows_of_whole_scans(monkeypatch, sieve, kind, query):
+    monkeypatch.setattr(quadratic_grower, "_SCANS_PER_SPAN", 1e9)
     series = factor_returns(300, 80).T if kind == "returns" else made_up(kind, 300, 80, 0)
     expected = rows_found(series, top_k=2000, **query)
-    monkeypatch.setattr(quadratic_grower, "_SIFTED_FROM", 0)
+    sift_by(sieve, monkeypatch)
     assert rows_found(series, top_k=2000, **query) == expected
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from codep_cli.arrays import Floats
+from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.scheduling.paging import fetch_rows, is_paged
 from codep_cli.search.anchors.forms import Form, Geometry
 from codep_cli.search.anchors.lookahead import Table, new_table
@@ -13,33 +14,32 @@ from codep_cli.search.anchors.quadratic import extend, least_needs, new_scratch
 from codep_cli.search.anchors.scanning import Order, Request, Rising, Scan, batch_for, new_marks
 from codep_cli.search.anchors.shortlist import floors_of, may_have_partners
 from codep_cli.search.anchors.spaces import Spaces
+from codep_cli.search.anchors.spans import may_be_spanned
 from codep_cli.search.walks import Ground, Setting
 
-_SCANS_PER_CELL = 0.2  # flattening costs about this many row scans per value in the input
-_SCANS_PER_LOOK = 0.15  # what a look ahead costs
+_SCANS_PER_LOOK = 0.15  # what a look at two rows of steps costs
+_SCANS_PER_SPAN = 16  # what a series' spans cost to round
 _TRIAL_PREFIXES = 32
-_SIFTED_FROM = 4096  # series; shorter rows are scanned in less time than a shortlist takes
+_SIFTED_ANCHORS = 16  # at once, at the least
+_SIFTED_FROM = 4096  # series; longer rows come from main memory, so a sieve always pays
 
+Sieve = Callable[[Ints32, float], Bools]  # which leaders may have a partner at this cut
 Reach = Callable[[Floats], Floats]  # from cuts on the score
 
 
 class QuadraticGrower:
     stays_in_root = True
 
-    def __init__(self, form: Form, reach: Reach, setting: Setting, *, sifts: bool) -> None:
+    def __init__(self, form: Form, reach: Reach, setting: Setting) -> None:
         self.form, self._reach, self.batch = form, reach, batch_for(len(form.needs))
-        self._floors = floors_of(form) if sifts else None
+        self.sieve: Sieve | None = None
         self.setting, self.rising = setting, Rising(form.n_left)
         self.ground: Ground = (form.growth.pairs, *[form.plain.pairs] * form.tied)
 
     def extend(self, scan: Scan) -> tuple[int, int]:
         form, placed = self.form, scan.prefixes.shape[1] - self.form.n_left
-        if self._floors and placed > 0:
-            reaches = self._reach(scan.cuts)
-            kept = np.flatnonzero(may_have_partners(form, self._floors, scan.prefixes, reaches))
-            few = scan._replace(prefixes=scan.prefixes[kept], cuts=scan.cuts[kept])
-            taken, count = self._scan(few)
-            return int(kept[taken]) if taken < len(kept) else len(scan.prefixes), count
+        if placed == 0 and self.sieve:
+            return self._sifted_leaders(scan, self.sieve)
         looks_ahead = 0 < placed == form.n_right - 2 and not is_paged(form.growth.pairs)
         return self._scan(scan, new_table(len(form.needs)) if looks_ahead else None)
 
@@ -56,9 +56,22 @@ class QuadraticGrower:
             if not count:
                 break
             nodes *= count / len(prefixes)
+            if self.sieve:
+                return nodes * (_SCANS_PER_LOOK + float(self.sieve(out[:count], cut).mean()))
             total += nodes * (_SCANS_PER_LOOK if 0 < placed == self.form.n_right - 2 else 1)
             prefixes = out[: count : count // (4 * _TRIAL_PREFIXES) + 1].copy()
         return total
+
+    def _sifted_leaders(self, scan: Scan, sieve: Sieve) -> tuple[int, int]:
+        """Those of many anchors at once, as few will be left."""
+        room = max(len(scan.out), _SIFTED_ANCHORS * len(self.form.needs))
+        leaders = np.empty((room, scan.out.shape[1]), np.int32)
+        taken, count = self._scan(scan._replace(out=leaders))
+        kept = leaders[:count].compress(sieve(leaders[:count], scan.frozen), axis=0)
+        if len(kept) > len(scan.out):
+            return self._scan(scan)
+        scan.out[: len(kept)] = kept
+        return taken, len(kept)
 
     def _scan(self, scan: Scan, table: Table | None = None) -> tuple[int, int]:
         form, frozen = self.form, float(self._reach(np.array(scan.frozen)))
@@ -75,9 +88,8 @@ def quadratic_grower(
     spaces: Spaces, geometry: Geometry, reach_of: Reach, request: Request
 ) -> QuadraticGrower:
     shape, cut, n_roots, given = request
-    reach = float(reach_of(np.array(cut)))
+    reach, n_series = float(reach_of(np.array(cut))), len(spaces.vectors)
     leads = n_roots > 0 and shape.right > 1
-    sifts = leads and shape.right == 2 and len(spaces.vectors) >= _SIFTED_FROM
 
     def grower(setting: Setting) -> QuadraticGrower:
         space = spaces.flattened(setting.flattening)
@@ -87,18 +99,39 @@ def quadratic_grower(
         form = Form(
             int(geometry), *shape, space, final, plain, setting.tied, needs, largest, vectors
         )
-        return QuadraticGrower(form, reach_of, setting, sifts=sifts)
+        made = QuadraticGrower(form, reach_of, setting)
+        if leads and shape.right == 2 and geometry == Geometry.CONE:
+            is_large = n_series >= _SIFTED_FROM and n_roots * _SCANS_PER_SPAN > n_series
+            pays = is_large or made.cost(cut, n_roots) > _SCANS_PER_SPAN * n_series
+            if pays and (spans := spaces.spans()) is not None:
+                made.sieve = partial(may_be_spanned, plain, spans)
+        return made
 
-    if given:
-        return grower(given)
-    # The tied form bears a stronger flattening.
+    made = grower(given) if given else _chosen(grower, spaces, geometry, reach, request)
+    if leads and shape.right == 2 and not made.sieve and n_series >= _SIFTED_FROM:
+        form, floors = made.form, floors_of(made.form)
+        made.sieve = lambda leaders, cut: may_have_partners(
+            form, floors, leaders, float(reach_of(np.array(cut)))
+        )
+    return made
+
+
+def _chosen(
+    grower: Callable[[Setting], QuadraticGrower],
+    spaces: Spaces,
+    geometry: Geometry,
+    reach: float,
+    request: Request,
+) -> QuadraticGrower:
+    shape, cut, n_roots, _ = request
+    leads = n_roots > 0 and shape.right > 1
     can_tie = leads and shape.right > 2 and geometry == Geometry.CONE
-    wanted = reach / 2 if can_tie else reach
+    wanted = reach / 2 if can_tie else reach  # the tied form bears a stronger flattening
     if spaces.is_ready(wanted) and not can_tie:
         return grower(Setting(spaces.flattening_for(wanted)))
     plain = grower(Setting())
     cost = plain.cost(cut, n_roots) if leads else -math.inf
-    if cost < _SCANS_PER_CELL * spaces.vectors.size and not spaces.is_ready(wanted):
+    if cost < spaces.flattening_cost and not spaces.is_ready(wanted):
         return plain
     if (flattening := spaces.flattening_for(wanted)) == math.inf:
         return plain

@@ -31,7 +31,7 @@ from codep_cli.search.walks import Ground, Setting
 
 _STEP = 1e-8  # each smaller subset's test is looser by this, for rounding
 _LEAST_PIVOT = 1e-7  # dividing by smaller ones could overflow a scan
-_FLATTENED_FROM = 4  # members; fewer are searched in less time than flattening takes
+_SAMPLED_ROWS = 32
 _ROOM = 4  # flatten as for this many times the reach, so that no series is shrunk to within it
 
 
@@ -55,8 +55,7 @@ class SchurGrower:
 
     def __init__(self, spaces: Spaces, request: Request) -> None:
         (self._size, _), cut, n_roots, setting = request
-        pays = self._size >= _FLATTENED_FROM or (self._size > 2 and spaces.is_blurred(1 - cut))
-        if not setting and pays and n_roots == len(spaces.vectors):
+        if not setting and n_roots == len(spaces.vectors) and _pays(spaces, self._size, cut):
             setting = Setting(spaces.flattening_for(_ROOM * (1 - cut)))
         self.setting, self.batch = setting or Setting(), batch_for(len(spaces.vectors)) // 2
         self._growth = spaces.flattened(self.setting.flattening)
@@ -70,6 +69,17 @@ class SchurGrower:
         rows, pivots = np.zeros((2, size, n_series), np.float32)
         scratch = Scratch(np.empty((size, size)), rows, pivots, np.empty((2, size), np.int32))
         return _extend(self._growth, self._final, size, scan, scratch)
+
+
+def _pays(spaces: Spaces, size: int, cut: float) -> bool:
+    """Whether to flatten. For three members, each pair that passes costs one scan."""
+    if size != 3:
+        return size > 3
+    pairs = spaces.plain.pairs
+    sample = np.arange(0, len(pairs), 1 + len(pairs) // _SAMPLED_ROWS)
+    fetch_rows(pairs, sample)
+    scans = np.mean(np.abs(pairs[sample]) > cut / 2) * pairs.size / 2
+    return spaces.is_blurred(1 - cut) or bool(scans > 2 * spaces.flattening_cost)
 
 
 @scan_kernel

@@ -1,4 +1,4 @@
-"""Among many series, find which leaders have a partner without reading their whole rows.
+"""Among many series with no spans, find which leaders have a partner without reading their rows.
 
 A side {b, d} needs |b + d|² ≤ F(g[b] + g[d]) for a convex F. With f each series' loading on the
 strongest factor, b·d is at least f[b]·f[d] plus the lowest remainder in either one's row. That
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Bools, Floats, Floats32, Ints32
+from codep_cli.arrays import Bools, Floats32, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.scheduling.paging import fetch_rows
 from codep_cli.search.anchors.forms import Form, free_terms, square_and_length
@@ -49,13 +49,13 @@ def floors_of(form: Form) -> Floors:
     return Floors(loadings, column_minima(form.growth.pairs, loadings, loadings))
 
 
-def may_have_partners(form: Form, floors: Floors, prefixes: Ints32, reaches: Floats) -> Bools:
+def may_have_partners(form: Form, floors: Floors, prefixes: Ints32, reach: float) -> Bools:
     """Which prefixes, each a left side and one leader, some last member may complete."""
     count = len(form.needs)
     listed = Shortlist(np.empty(count, np.int32), *np.empty((4, count), np.float32))
     sums, found = np.zeros((form.n_left + 1, count), np.float32), np.zeros(len(prefixes), bool)
     fetch_rows(form.growth.pairs, prefixes[:, : form.n_left])
-    _sift(form, floors, prefixes, reaches, sums, listed, new_marks(count), found)
+    _sift(form, floors, prefixes, reach, sums, listed, new_marks(count), found)
     return found
 
 
@@ -64,7 +64,7 @@ def _sift(
     form: Form,
     floors: Floors,
     prefixes: Ints32,
-    reaches: Floats,
+    reach: float,
     sums: Floats32,
     listed: Shortlist,
     marks: Marks,
@@ -79,12 +79,11 @@ def _sift(
         sum_rows(space.pairs, left, n_left, first_change(prefixes, start), sums)
         g_low = f_low = shortest = np.float32(np.inf)
         g_high = f_high = np.float32(-np.inf)
-        reach = 0.0
         while stop < len(prefixes) and (stop == start or first_change(prefixes, stop) >= n_left):
             b = prefixes[stop, n_left]
             g_low, g_high = min(g_low, g[b]), max(g_high, g[b])
             f_low, f_high = min(f_low, loadings[b]), max(f_high, loadings[b])
-            shortest, reach = min(shortest, squares[b]), max(reach, reaches[stop])
+            shortest = min(shortest, squares[b])
             stop += 1
         terms = free_terms(form, space, square_and_length(space, left), reach)
         quadratic, linear = np.float32(terms.quadratic / 2), np.float32(terms.linear / 2)

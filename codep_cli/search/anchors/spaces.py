@@ -23,12 +23,14 @@ from codep_cli.scheduling.paging import (
 )
 from codep_cli.scheduling.resources import Resources
 from codep_cli.search.anchors.scanning import scan_bytes
+from codep_cli.search.anchors.steps import Steps, span_steps
 from codep_cli.search.signs import mirrored_products, with_mirrors
 from codep_cli.search.tolerances import SCAN_ROUNDING
 from codep_cli.series.gram import fill_gram, gram_error, gram_panels
 from codep_cli.series.standardise import series_blocks
 
 _CELLS_AT_ONCE = 1 << 17
+_SCANS_PER_CELL, _ROWS_OF_PASSES = 0.2, 400
 _FACTORS = 48
 _SAMPLE = 256  # series from which the factors are estimated
 _KEPT_VARIANCE = 0.6  # of each shrunk factor, per series, as a share of the reach
@@ -51,11 +53,17 @@ class Spaces:
         self._series, self._resources, self._signed = vectors, resources, signed
         self.plain = self._space(lambda part: part, flattened=False)
         self._factors: Factors | None = None
+        self._spans: Steps | None = None
         self._flat, self._flat_reach = self.plain, math.inf
 
     def is_ready(self, reach: float) -> bool:
         """Whether `flattening_for` will cost nothing."""
         return reach / 2 <= self._flat_reach <= 2 * reach
+
+    @property
+    def flattening_cost(self) -> float:
+        """Roughly, in scans of a row: a product of the series, and passes over its square."""
+        return _SCANS_PER_CELL * len(self.vectors) * (self.vectors.shape[1] + _ROWS_OF_PASSES)
 
     def flattening_for(self, reach: float) -> float:
         """A reach near this one to flatten for; infinite if flattening would not pay or fit."""
@@ -75,6 +83,13 @@ class Spaces:
         if not (self._flat.flattened and self._flat_reach == flattening):
             self._flatten(flattening)
         return self._flat
+
+    def spans(self) -> Steps | None:
+        """As `span_steps` gives them, if they fit."""
+        pairs, resources = self.plain.pairs, self._resources
+        if self._spans is None and not is_paged(pairs) and resources.spare() > pairs.nbytes / 2:
+            self._spans = span_steps(pairs, self.plain.error, resources.threads)
+        return self._spans
 
     def sharper(self, space: Space, reach: float) -> Space:
         """Where to test a last member: the plain test is exact, unless rounding blurs it."""
