@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from codep_cli.arrays import Ints32
+from codep_cli.scheduling.blocks import spans
 from codep_cli.search.anchors.scanning import Order, Request
 from codep_cli.search.anchors.walk import AnchorWalk
 from codep_cli.search.collectors import BestCollector
@@ -25,6 +26,7 @@ from codep_cli.search.walks import Cut, descend
 _LEAST_SIZE = 4  # smaller shapes are searched outright in less time than scouting takes
 _CLIMBING_ROUNDS = 8
 _LEADERS = 256
+_STARTS_AT_ONCE = 200_000
 _MOST_FLOODED = 2_000_000
 _NEAR_MISS = 0.2  # of the way from the threshold to the best possible score, below it
 _MISSES_PER_RESULT = 20  # that a flood may follow to reach other islands of results
@@ -56,7 +58,7 @@ def flood(intake: Intake, shape: Shape) -> None:
     starts = _by_shape(problem, next(intake.results.batches(_MOST_FLOODED)))
     starts.append((seed_groups(problem.measure, shape, problem.roots)[0], shape))
     while starts:
-        onward = []
+        onward, near_misses = [np.empty((0, shape.size), np.int32)], []
         for found in chain.from_iterable(scout.around(*at, lambda: near) for at in starts):
             intake.check()
             found, _, upper = problem.screen.survivors(found, shape, near)
@@ -68,8 +70,10 @@ def flood(intake: Intake, shape: Shape) -> None:
             room = max(0, _MISSES_PER_RESULT * (len(reported) + _LEADERS) - followed)
             misses = problem.judge.arranged(found[upper < cut][:room], shape)
             followed += len(misses)
-            onward += [results[new], misses]
-        starts = [(np.concatenate(onward), shape)] if sum(map(len, onward)) else []
+            onward.append(results[new])
+            near_misses.append(misses)
+        groups = np.concatenate(onward + near_misses)
+        starts = [(groups[part], shape) for part in spans(len(groups), _STARTS_AT_ONCE)]
 
 
 def _is_worth_it(problem: Problem, shape: Shape) -> bool:

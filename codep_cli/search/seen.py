@@ -25,7 +25,10 @@ class Seen:
 
     def add(self, rows: Ints32) -> Ints:
         """Add the rows, and return where the new ones are, each once."""
-        keys, first = np.unique(rows @ self._places, return_index=True)
+        keys = rows @ self._places
+        order = np.argsort(keys)  # `unique` would sort stably, at several times the cost
+        first = order[np.diff(keys[order], prepend=-1) > 0]
+        keys = keys[first]
         places = np.searchsorted(self._keys, keys)
         new = self._keys[places] != keys
         self._keys = np.insert(self._keys, places[new], keys[new])
