@@ -1,9 +1,11 @@
 """The inputs of the search's benchmarks: real ones from a folder, or seeded look-alikes."""
 
+import math
 from functools import cache
 
 import numpy as np
 import polars as pl
+from scipy.ndimage import gaussian_filter
 
 SERIES = 1440
 _FILES = {
@@ -22,6 +24,8 @@ def dataset(name, folder):
         return factor_returns(SERIES, 12_440)
     if name == "wide":
         return factor_returns(10 * SERIES, 1244)
+    if name in SHAPES:
+        return SHAPES[name](SERIES)
     if folder is None:
         return _LOOK_ALIKES[name]()
     values = pl.read_parquet(folder / _FILES[name])[:, 1:].to_numpy().astype(float)
@@ -56,6 +60,29 @@ def _counts():
     return random.poisson(daily * random.lognormal(-0.5, 1.3, 675) + 0.02).astype(float)
 
 
+def _walks(n_series):
+    return 100 + np.random.default_rng(3).standard_normal((500, n_series)).cumsum(axis=0)
+
+
+def _voxels(n_series):
+    """A smooth cube with a few networks on top, less the mean of each row."""
+    random, side = np.random.default_rng(4), math.ceil(n_series ** (1 / 3))
+    cube = gaussian_filter(random.standard_normal((500, side, side, side)), (2, 1, 1, 1))
+    values = cube.reshape(500, -1)[:, :n_series] / cube.std()
+    networks = 3 * gaussian_filter(random.standard_normal((500, 8)), (3, 0))
+    values += networks @ (
+        random.standard_normal((8, n_series)) * (random.random((8, n_series)) < 0.25)
+    )
+    values += 0.3 * random.standard_normal(values.shape)
+    return values - values.mean(axis=1, keepdims=True)
+
+
+def _meters(n_series):
+    random = np.random.default_rng(5)
+    return random.gamma(2, 1, (500, n_series)).cumsum(axis=0) * random.lognormal(0, 1, n_series)
+
+
+SHAPES = {"walks": _walks, "voxels": _voxels, "meters": _meters}
 _LOOK_ALIKES = {
     "levels": lambda: 50 * np.exp(factor_returns(SERIES, 1245).cumsum(axis=0)),
     "SST": _field,

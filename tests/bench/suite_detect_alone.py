@@ -1,5 +1,6 @@
 """`detect` where there is no peer to run: hard cases, many results, and progressive results."""
 
+import logging
 import re
 import tempfile
 from pathlib import Path
@@ -8,50 +9,71 @@ import numpy as np
 import polars as pl
 
 from codep_cli import detect
-from tests.bench.search_data import dataset, write_csv
+from codep_cli.search.catalogue import MEASURES
+from tests.bench.search_data import SHAPES, dataset, write_csv
 from tests.bench.suite_detect import time_detect
 from tests.bench.timing import print_header, print_row, time_call
 
-JUMP = "--min-jump 0.05 --min-size 3"
-CASES = {
-    "--measure spearman": ("returns", "SST", "levels"),
-    "--measure euclidean": ("returns", "SST", "levels"),
-    "--measure manhattan": ("returns", "SST", "levels"),
-    JUMP: ("returns", "SST", "levels"),
-    f"--pattern 1,3 {JUMP}": ("returns", "SST", "levels"),
-    "--pattern 1,3": ("levels",),
-    "--pattern 2,2": ("levels",),
-    "--pattern 1,4": ("returns", "SST"),
-    "--pattern 2,3": ("returns", "SST"),
-    "--measure multipole --pattern 4": ("returns", "SST", "levels"),
-    "--measure total-correlation": ("returns", "levels"),
-}
+JUMP = {"min_jump": 0.05, "min_size": 3}
+DATA = ("returns", "SST", "levels", *SHAPES)
+CASES = [
+    {},
+    {"signed": True},
+    *({"measure": measure} for measure in list(MEASURES)[1:]),
+    JUMP,
+    {"pattern": "1,3"},
+    {"pattern": "1,3", **JUMP},
+    {"pattern": "2,2"},
+    {"measure": "multipole", "pattern": 4},
+    {"pattern": "1,4"},
+    {"pattern": "2,3"},
+]
+LIMIT = 15  # seconds
 MANY = 10_000_000
 PROGRESSIVE = [
-    ("returns", (2, 3), 0.93),
     ("returns", (2, 3), 0.9),
     ("returns", (2, 3), 0.88),
     ("SST", (2, 3), 0.997),
-    ("levels", (1, 3), 0.992),
+    ("levels", (1, 4), 0.996),
 ]
 
 
 def run(options):
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        print_header("Top 100", "Data", "Search, s", "Peak, MB")
-        for flags, names in CASES.items():
-            for name in filter(lambda name: re.search(options.only, f"{flags} {name}"), names):
-                write_csv(dataset(name, options.data), folder / "input.csv")
-                search, process = time_detect([folder / "input.csv", *flags.split()], folder, 1)
-                print_row(f"`{flags}`", name, search, process.peak_bytes // 10**6)
-        if re.search(options.only, "many results"):
-            _many_results(dataset("levels", options.data)[:, :452], folder)
+    logging.disable(logging.WARNING)
+    if re.search(options.only, "top 100"):
+        print_header("Flags", *DATA)
+        for query in CASES:
+            flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in query.items())
+            times = [_search_time(dataset(name, options.data), query) for name in DATA]
+            print_row(f"`{flags.removesuffix(' True')}`" if flags else "None", *times)
+    if re.search(options.only, "growth"):
+        print_header("Data", "800 series", "8,000 series", "Ratio")
+        for name, make in SHAPES.items():
+            few, many = (_search_time(make(count), {}) for count in (800, 8000))
+            print_row(name, few, many, many / few)
+    if re.search(options.only, "many results"):
+        with tempfile.TemporaryDirectory() as scratch:
+            _many_results(dataset("levels", options.data)[:, :452], Path(scratch))
     if re.search(options.only, "progressive"):
         print_header("Pattern", "Data", "τ", "Results", "Search, s", "Found in the first tenth")
         for name, pattern, tau in PROGRESSIVE:
             figures = _progressive(dataset(name, options.data), pattern, tau)
             print_row(",".join(map(str, pattern)), name, tau, *figures)
+
+
+def _search_time(values, query):
+    """The better of two runs, if they are short."""
+    times = []
+    while len(times) < 2 and sum(times) < 1:
+        found = detect(values, time_limit=LIMIT, **query)
+        if not found.complete:
+            return f"over {LIMIT}"
+        times.append(_seconds(found))
+    return min(times)
+
+
+def _seconds(found):
+    return sum(stage["duration"] for stage in found.stats["stageDurations"][:3])
 
 
 def _many_results(values, folder):
@@ -81,6 +103,6 @@ def _many_results(values, folder):
 
 def _progressive(values, pattern, tau):
     found = detect(values, pattern=pattern, tau=tau, progressive=True)
-    seconds = sum(stage["duration"] for stage in found.stats["stageDurations"][:3])
+    seconds = _seconds(found)
     early = (found.results["timestamp"] < 0.1 * seconds * 1e9).mean()
     return f"{len(found):,}", seconds, f"{early:.0%}"
