@@ -16,7 +16,9 @@ from codep_cli.api.stream_engine import Engine
 from codep_cli.api.stream_history import History
 from codep_cli.api.stream_settings import Settings, StreamOptions
 from codep_cli.errors import UsageError
+from codep_cli.reading.cells import given_marks
 from codep_cli.reading.frames import is_path
+from codep_cli.reading.update_codes import without_gap_codes
 from codep_cli.reading.update_folder import read_folder
 from codep_cli.reading.updates import Batch, is_piped, read_updates
 from codep_cli.streaming.events import Epoch, Event, described
@@ -146,7 +148,14 @@ class Stream:
     def _batches(self, updates: Any) -> Iterator[Batch | None]:
         bookmarks = self._memory.bookmarks if self._state else None
         read = read_folder if is_path(updates) and os.path.isdir(updates) else read_updates
-        return read(updates, self._engine.decoder, self._settings.resources, bookmarks)
+        batches = read(updates, self._engine.decoder, self._settings.resources, bookmarks)
+        if not is_path(updates) or "none" in given_marks(self._settings.reading.get("na")):
+            return batches
+        known = self._engine.window.slots, self._memory.names, self._engine.losses
+        return (
+            batch and batch._replace(arrivals=without_gap_codes(batch.arrivals, *known))
+            for batch in batches
+        )
 
     def _deliveries(
         self, batches: Iterable[Batch | None], ending: Iterable[None]

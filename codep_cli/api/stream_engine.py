@@ -22,6 +22,7 @@ from codep_cli.streaming.events import Epoch, changes, described
 from codep_cli.streaming.ledger import Ledger
 from codep_cli.streaming.logbook import Logbook
 from codep_cli.streaming.pacer import Pacer
+from codep_cli.streaming.revision import Sheet, revise
 from codep_cli.streaming.tracker import Tracker
 from codep_cli.streaming.window import Window, look_back
 from codep_cli.writing.stream_state import StateFile
@@ -71,11 +72,12 @@ class Engine:
                 require_same(state.path, memory.query, identity)
                 restore_slots(self.window.slots, saved[1])
             memory.query = identity
+            self._revise(history)
             self.backlog = history.gains(memory.pace, self.window.slots.without_tick)
             if memory.pace.replaying:
                 self.pacer.expect_repeats()
         else:
-            self._begin(history)
+            self._begin(history, will_be_saved=bool(state))
 
     def stats(self) -> dict[str, Any]:
         return {
@@ -116,9 +118,25 @@ class Engine:
         memory.next_epoch, pace.waiting = number + 1, 0
         self._logbook.add(epoch)
 
-    def _begin(self, history: History) -> None:
+    def _revise(self, history: History) -> None:
+        """Take what the history now says of the time that the state has passed."""
+        memory, slots = self.memory, self.window.slots
+        if (history.times is None) != (memory.pace.now is None):
+            return
+        past = history.past(memory.pace, slots.without_tick)
+        if past.shape[1]:
+            sheet = history.sheet(past, memory.length)
+            if count := revise(
+                slots, memory.history, sheet, history.starts(), self._settings.aggregate
+            ):
+                note(f"{history.table.source} revises {counted(count, 'slot')} of the window.")
+                memory.pace.waiting += count
+        memory.history = history.sheet(history.table.values, memory.length)
+
+    def _begin(self, history: History, *, will_be_saved: bool) -> None:
         history.check()
         self.pacer.start(history.times, history.table.values)
+        self.memory.history = Sheet.of(self.window.slots) if will_be_saved else None
         self.end_epoch()
         history.diagnose(self.window.values)
         if names := self._sitting_out():

@@ -20,11 +20,12 @@ from codep_cli.reading.updates import Batch, is_packed
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.transforms import transformed
-from codep_cli.streaming.arrivals import Arrivals
-from codep_cli.streaming.pacer import Pace
+from codep_cli.streaming.arrivals import Arrivals, Losses
+from codep_cli.streaming.pacer import Pace, Pacer
+from codep_cli.streaming.revision import Sheet
 from codep_cli.streaming.schedule import span_number
 from codep_cli.streaming.timeline import Timeline
-from codep_cli.streaming.window import look_back
+from codep_cli.streaming.window import Window, look_back
 
 
 class History:
@@ -101,6 +102,35 @@ class History:
             self.table = self.table.with_values(
                 np.where(places[:, None] < 0, np.nan, self.table.values)
             )
+
+    def past(self, pace: Pace, without_tick: Bools) -> Floats:
+        """The values of the rows that a state has passed, less those that are left to `gains`."""
+        times, values = self.times, self.table.values
+        if times is None or pace.now is None:
+            return values[:, : pace.rows]
+        if times[-1] == pace.now and self._is_being_written():
+            return np.where(without_tick[:, None] & (times == pace.now), np.nan, values)
+        return values[:, : times.searchsorted(pace.now, "right")]
+
+    def starts(self) -> Floats:
+        """The key of the slot with each series' first value; infinite if it has none."""
+        known, span = ~np.isnan(self.table.values), self._settings.schedule.slot
+        keys: Any = known.argmax(axis=1)
+        if self.times is not None:
+            keys, span = self.times[keys], self.timeline().length(span)
+            keys = span_number(keys, span) if span else keys
+        return np.where(known.any(axis=1), keys, np.inf)
+
+    def sheet(self, values: Floats, length: int) -> Sheet:
+        """The slots that these first rows would fill in a new stream."""
+        settings, times = self._settings, self.times
+        window = Window(len(values), length, settings.aggregate, settings.transforms)
+        losses = Losses(repeats_matter=False)
+        Pacer(window, settings.schedule, self.timeline(), losses, Pace(), None).start(
+            None if times is None else times[: values.shape[1]],
+            np.where(window.unusable(values), np.nan, values),
+        )
+        return Sheet.of(window.slots)
 
     def gains(self, pace: Pace, without_tick: Bools) -> list[Batch]:
         """What the history has gained since a state was saved.

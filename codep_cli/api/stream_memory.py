@@ -17,6 +17,7 @@ from codep_cli.streaming.arrivals import Arrivals
 from codep_cli.streaming.events import Epoch
 from codep_cli.streaming.ledger import Ledger
 from codep_cli.streaming.pacer import Pace
+from codep_cli.streaming.revision import Sheet
 from codep_cli.streaming.slots import Cells, Slots
 from codep_cli.streaming.timeline import Timeline
 from codep_cli.writing.stream_state import Arrays
@@ -34,6 +35,7 @@ class Memory:
     next_epoch: int = 0
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
     unconfirmed: list[Epoch] = field(default_factory=list)  # not known to have been delivered
+    history: Sheet | None = None  # the slots that it alone gave, to tell what it revises later
 
     def packed(self, slots: Slots) -> tuple[dict[str, Any], Arrays]:
         pace, doubted = self.pace, self.pace.doubted
@@ -57,6 +59,8 @@ class Memory:
             arrays |= dict(zip(_DOUBTED, doubted[:3], strict=True))
         if self.ledger:
             arrays |= dict(zip(_LEDGER, map(np.asarray, self.ledger.held()), strict=True))
+        if (history := self.history) and history.keys[-1] >= slots.keys[0]:
+            arrays |= dict(zip(_HISTORY, (history.keys, *history.cells), strict=True))
         return record, arrays
 
     @classmethod
@@ -74,6 +78,10 @@ class Memory:
         if (wide := record["doubtedIsWide"]) is not None:
             times, series, values = (arrays[name] for name in _DOUBTED)
             pace.doubted = Arrivals(times, series, values, wide)
+        history = None
+        if _HISTORY[0] in arrays:
+            keys, *cells = (arrays[name] for name in _HISTORY)
+            history = Sheet(keys, Cells(*cells))
         return cls(
             record["query"],
             record["names"],
@@ -85,10 +93,12 @@ class Memory:
             record["nextEpoch"],
             {name: Bookmark(**mark) for name, mark in record["bookmarks"].items()},
             [Epoch(**epoch) for epoch in record["unconfirmed"]],
+            history,
         )
 
 
 _DOUBTED = ("doubted_times", "doubted_series", "doubted_values")
+_HISTORY = ("history_keys", "history_values", "history_marks", "history_totals")
 _LEDGER = ("ledger_times", "ledger_prints", "ledger_forgotten")
 
 

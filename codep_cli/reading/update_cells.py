@@ -15,7 +15,7 @@ from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.frame import Frame
-from codep_cli.reading.update_columns import UNKNOWN, Columns, Expected
+from codep_cli.reading.update_columns import UNKNOWN, Columns, Expected, spelled_alike
 from codep_cli.reading.update_times import Clock, Place
 from codep_cli.streaming.arrivals import Arrivals, Losses
 from codep_cli.streaming.timeline import Timeline
@@ -27,6 +27,10 @@ class Decoder:
         self.clock = Clock(timeline, expected.dialect)
         self.n_timed = 0  # lines that had a time, or needed none
         self._strangers: set[str] = set()
+        self._spellings = dict(expected.series)
+        if expected.keys:
+            alike = {spelled_alike(name): number for name, number in expected.series.items()}
+            self._spellings = alike | self._spellings
         # Of the last table, as the next is likely to have the same.
         self._header: Sequence[str] | None = None
         self._columns: Columns | None = None
@@ -48,11 +52,11 @@ class Decoder:
         def place(row: int) -> str:
             return f"{frame.label}, {frame.place(row)}"
 
-        series = (
-            self.owners_of_columns(columns, frame.label)
-            if columns.key is None
-            else self.owners(frame.text(columns.key).fill_null("").to_list(), place)
-        )
+        if columns.keys:
+            words = pl.concat_str(map(frame.text, columns.keys), separator=" ").fill_null("")
+            series = self.owners(pl.select(words).to_series().to_list(), place)
+        else:
+            series = self.owners_of_columns(columns, frame.label)
         times = None
         if len(columns.time) == 1:
             times = self.clock.times(frame.columns[columns.time[0]], place)
@@ -60,7 +64,7 @@ class Decoder:
             times = self.clock.times(
                 frame.text(columns.time[0]) + " " + frame.text(columns.time[1]), place
             )
-        return self.arrivals(times, series, values.T, columns.key is None, place)[0]
+        return self.arrivals(times, series, values.T, not columns.keys, place)[0]
 
     def row(self, names: Sequence[str], cells: Sequence[Any]) -> Arrivals | None:
         """One row or tick of plain Python values, far quicker than as a frame; else None."""
@@ -71,18 +75,18 @@ class Decoder:
         time = self.clock.plain_time(cells[columns.time[0]]) if columns.time else np.nan
         if time is None or not all(issubclass(kind, Real) for kind in set(map(type, numbers))):
             return None
-        if columns.key is None:
+        if len(columns.keys) > 1:
+            return None
+        if not columns.keys:
             series = self.owners_of_columns(columns, "the updates")
-        elif isinstance(name := cells[columns.key], str) and name in self.expected.series:
+        elif isinstance(name := cells[columns.keys[0]], str) and name in self.expected.series:
             series = np.array([self.expected.series[name]], np.int32)
         else:
             return None
         values = np.array(numbers, np.float64)[series >= 0]
         if np.isinf(values).any():
             return None
-        return Arrivals(
-            np.array([time]), series[None, series >= 0], values[None], columns.key is None
-        )
+        return Arrivals(np.array([time]), series[None, series >= 0], values[None], not columns.keys)
 
     def _columns_under(self, names: Sequence[str]) -> Columns | None:
         if names != self._header:
@@ -92,10 +96,15 @@ class Decoder:
 
     def owners(self, names: Sequence[str], place: Place) -> Ints32:
         """The series of some ticks."""
-        known = self.expected.series
+        known = self._spellings
         series = np.fromiter(map(known.get, names, repeat(UNKNOWN)), np.int32, len(names))
         for at in np.flatnonzero(series == UNKNOWN).tolist():  # accents have two spellings
-            series[at] = known.get(normalize("NFC", names[at]).replace("\u00a0", " "), UNKNOWN)
+            series[at] = known.get(names[at], UNKNOWN)
+            if series[at] == UNKNOWN:
+                name = normalize("NFC", names[at]).replace("\u00a0", " ")
+                name = spelled_alike(name) if self.expected.keys and name not in known else name
+                if name in known:
+                    series[at] = known[names[at]] = known[name]
         if len(unknown := np.flatnonzero(series == UNKNOWN)):
             first = int(unknown[0])
             self.losses.add(
@@ -129,6 +138,8 @@ class Decoder:
             [0]
         )
         blank = np.flatnonzero(np.isnan(values)).tolist()
+        if blank and (marks := dialect.gap_numbers()):  # -999.0 under --na -999
+            blank = [at for at in blank if plain[at] not in marks]
         bad = [at for at in blank if cells[at] and cells[at].strip().lower() not in dialect.gaps]
         if bad:
             self.losses.add("badValues", len(bad), f"{cells[bad[0]][:60]!r} at {place(bad[0])}")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from codep_cli.errors import DataError
-from codep_cli.reading.cells import heads_dates, kind_of
+from codep_cli.reading.cells import PLAIN_NUMBER, heads_dates, kind_of
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.index import COUNTER_NAMES
 from codep_cli.reading.joining import series_names
-from codep_cli.reading.long_table import SERIES_HEADINGS
+from codep_cli.reading.long_table import _AXES, SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.series import Reading
 from codep_cli.reading.update_times import proven_order
@@ -21,7 +21,7 @@ _VALUE_HEADINGS = ("value", "adj close", "price", "close", "last")
 class Columns(NamedTuple):
     names: Sequence[str]
     time: list[int]  # none, one, or a date and a time of day
-    key: int | None  # the column that names a tick's series
+    keys: list[int]  # the columns that name a tick's series; none for wide rows
     values: list[int]
 
 
@@ -32,6 +32,7 @@ class Expected:
     series: dict[str, int]  # of each name in the history: its number in the stream, or LEFT_OUT
     header: list[str]  # the history's own
     index: list[str]  # the names of its columns of row labels
+    keys: list[str]  # and of those that name a series together, as in a grid
     labels_are_text: bool
     dialect: Dialect
     options: ReadOptions
@@ -50,6 +51,7 @@ class Expected:
             series,
             frame.names if has_header else all_names,
             [frame.names[column] for column in index.columns] if has_header else [],
+            _joint_keys(frame.names, all_names[0], options) if part.layout == "long" else [],
             index.labels is not None and index.labels.dtype == object,
             replace(frame.dialect, date_order=order),
             options,
@@ -62,6 +64,9 @@ class Expected:
 
     def named(self, names: Sequence[str], *, one_series: bool = False) -> Columns | None:
         """The columns under this header; None if it is not that of a feed."""
+        folded = [name.casefold() for name in names]
+        if self.keys and not one_series and set(self.keys) <= set(folded):
+            return self._ticks(names, list(map(folded.index, self.keys)), one_series=False)
         known = [i for i, name in enumerate(names) if name in self.series]
         others = [i for i in range(len(names)) if one_series or names[i] not in self.series]
         key = _headed(names, range(len(names)), self.options.get("series"), SERIES_HEADINGS)
@@ -69,25 +74,28 @@ class Expected:
         if not one_series and n_used and (key is None or n_used > 1):
             time = self._time(names, others, first=bool(self.index))
             values = [i for i, name in enumerate(names) if i not in time and name]
-            return Columns(names, [] if self.labels_are_text else time, None, values)
-        time = self._time(names, [i for i in range(len(names)) if i != key], first=True)
-        rest = [i for i in range(len(names)) if i not in time and i != key]
-        if key is None and not one_series and len(rest) == 2 and names[rest[0]]:
-            key, *rest = rest
+            return Columns(names, [] if self.labels_are_text else time, [], values)
+        return self._ticks(names, [] if key is None else [key], one_series=one_series)
+
+    def _ticks(self, names: Sequence[str], keys: list[int], *, one_series: bool) -> Columns | None:
+        time = self._time(names, [i for i in range(len(names)) if i not in keys], first=True)
+        rest = [i for i in range(len(names)) if i not in time + keys]
+        if not keys and not one_series and len(rest) == 2 and names[rest[0]]:
+            keys, rest = rest[:1], rest[1:]
         value = _headed(names, rest, self.options.get("value"), _VALUE_HEADINGS)
         value = rest[0] if len(rest) == 1 else value
-        if value is None or not time or (key is None and not one_series):
+        if value is None or not time or not (keys or one_series):
             return None
-        return Columns(names, time, None if one_series else key, [value])
+        return Columns(names, time, [] if one_series else keys, [value])
 
     def unnamed(self, cells: Sequence[str], *, one_series: bool = False) -> Columns | None:
         """The columns of a feed without a header, from one of its lines."""
         if one_series:
-            return Columns(["", ""], [0], None, [1]) if len(cells) == 2 else None
+            return Columns(["", ""], [0], [], [1]) if len(cells) == 2 else None
         if len(cells) == 3 and (
             cells[1] in self.series or kind_of(cells[1], self.dialect.gaps) == "text"
         ):
-            return Columns(["", "", ""], [0], 1, [2])
+            return Columns(["", "", ""], [0], [1], [2])
         plain = [name for name in self.header if name not in self.index]
         for names in (self.header, plain, ["time", *plain]):
             if len(names) == len(cells):
@@ -108,6 +116,20 @@ class Expected:
             or names[i] == self.options.get("index")
         ]
         return likely[:1] or [i for i in candidates if i == 0 and (first or not names[i])]
+
+
+def spelled_alike(name: str) -> str:
+    """A name of several cells, with one spelling for each number: 10, 10.0 and 10,00 are one."""
+    words = name.replace(",", ".").split()
+    return " ".join(str(float(w) + 0) if PLAIN_NUMBER.fullmatch(w) else w for w in words)
+
+
+def _joint_keys(header: Sequence[str], a_name: str, options: ReadOptions) -> list[str]:
+    if asked := options.get("series"):
+        return [] if asked in header or "," not in asked else asked.casefold().split(",")
+    axes = [name for axis in _AXES for name in map(str.casefold, header) if name in axis]
+    numbers = [PLAIN_NUMBER.fullmatch(word) for word in spelled_alike(a_name).split()]
+    return axes if len(axes) == len(numbers) == 2 and all(numbers) else []
 
 
 def _headed(

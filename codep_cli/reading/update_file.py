@@ -24,10 +24,14 @@ class Bookmark(NamedTuple):
     heading: str = ""  # the line that showed the columns
     taken_line: int = 0  # in a folder's file, lines past the offset are taken as far as this one
     rest: str = ""  # a last line that lacked its end but may be whole, a character for each byte
+    digest: int | None = None  # a checksum of all before the offset, to tell a revised file
 
     def fits(self, path: str | Path) -> bool:
         sealed = _bytes_before(self.offset, path)
         return len(sealed) == min(self.offset, _SEAL_BYTES) and seal_of(sealed) == self.seal
+
+    def is_revised(self, path: str | Path) -> bool:
+        return self.digest is not None and self.digest != _digest_before(self.offset, path)
 
 
 def seal_of(data: bytes) -> int:
@@ -60,6 +64,14 @@ def _bytes_before(offset: int, path: str | Path) -> bytes:
         return file.read(min(offset, _SEAL_BYTES))
 
 
+def _digest_before(offset: int, path: str | Path) -> int:
+    digest = 0
+    with open(path, "rb") as file:
+        for start in range(0, offset, BLOCK):
+            digest = zlib.crc32(file.read(min(BLOCK, offset - start)), digest)
+    return digest
+
+
 class Lines:
     def __init__(
         self, label: str, decoder: Decoder, series: str | None = None, start: Bookmark | None = None
@@ -76,6 +88,8 @@ class Lines:
 
     def blocks_of(self, path: str) -> Iterator[bytes]:
         self._sealed = _bytes_before(self._before.offset, path)
+        if self._before.digest is None:
+            self._before = self._before._replace(digest=_digest_before(self._before.offset, path))
         with open(path, "rb") as file:
             file.seek(self._before.offset)
             yield from iter(lambda: file.read(BLOCK), b"")
@@ -110,4 +124,5 @@ class Lines:
             seal_of(self._sealed + data),
             self.splitter.heading,
             rest=self.left,
+            digest=zlib.crc32(data, self._before.digest or 0),
         )

@@ -35,6 +35,7 @@ def read_folder(
     replaced = [path for path in paths if path.name in saved and path.name not in kept]
     if open_lines := {path: saved[path.name] for path in replaced if saved[path.name].rest}:
         yield _left_over(open_lines, decoder)
+    kept = {name: mark for name, mark in kept.items() if not mark.is_revised(Path(folder, name))}
     starts = {path.name: kept.get(path.name, Bookmark()) for path in paths}
     ends, parts, gathered = {}, [], Gathered()
     for path in paths:

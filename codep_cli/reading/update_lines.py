@@ -59,7 +59,7 @@ class Splitter:
             if line == self.heading and self._has_header:
                 continue
             cells = split_line(line, self.dialect.separator or ",")
-            if columns and columns.key is None and self._is_new_header(cells):
+            if columns and not columns.keys and self._is_new_header(cells):
                 if into.lines:
                     return at
                 self.settle(line)
@@ -87,7 +87,7 @@ class Splitter:
         cells, width = text.replace("\n", separator).split(separator), len(columns.names)
         if len(cells) != width * len(lines):  # in some encodings a separator's byte is no separator
             return False
-        if columns.key is None and self.series is None:
+        if not columns.keys and self.series is None:
             rows = (cells[start : start + width] for start in range(0, len(cells), width))
             if any(map(self._is_new_header, rows)):
                 return False
@@ -111,8 +111,11 @@ class Splitter:
             into.times += cells[columns.time[0] :: width]
         else:
             into.times += map(" ".join, zip(*(cells[i::width] for i in columns.time), strict=True))
-        if columns.key is not None:
-            into.names += map(str.strip, cells[columns.key :: width])
+        if columns.keys:
+            first_words, *more = (map(str.strip, cells[i::width]) for i in columns.keys)
+            into.names += (
+                map(" ".join, zip(first_words, *more, strict=True)) if more else first_words
+            )
         elif self.series is not None:
             into.names += [self.series] * len(numbers)
 

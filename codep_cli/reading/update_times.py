@@ -51,6 +51,11 @@ class Clock:
         self._timeline, self._dialect = timeline, replace(dialect, zoned=timeline.zoned)
         self._spelled_plainly = False
 
+    @property
+    def has_times(self) -> bool:
+        """Without them, a row that is read again cannot be told from a new one."""
+        return self._timeline.dated is not None
+
     def plain_time(self, cell: Any) -> float | None:
         """None for a cell that takes `times` to read."""
         timeline, dialect = self._timeline, self._dialect

@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from queue import Empty, Queue
@@ -53,6 +54,8 @@ def read_updates(
             start = (bookmarks or {}).get("", Bookmark())
             if not start.fits(path):
                 yield from _left_over(path, start, decoder)
+                start = Bookmark()
+            elif decoder.clock.has_times and start.is_revised(path):
                 start = Bookmark()
             lines = Lines(path, decoder, start=start)
             yield from _text(lines, lines.blocks_of(path), decoder, may_grow=bookmarks is not None)
@@ -164,9 +167,14 @@ def _table(
 
     def bookmark(rows: int) -> Bookmark:
         last = arrivals.lines(slice(max(rows - 8, 0), rows))
-        return Bookmark(rows, 0, seal_of(np.c_[last.values, last.times].tobytes()))
+        seal, digest = seal_of(np.c_[last.values, last.times].tobytes()), 0
+        for part in arrivals.lines(slice(rows))[:3]:
+            digest = zlib.crc32(np.asarray(part).tobytes(), digest)
+        return Bookmark(rows, 0, seal, digest=digest)
 
     saved = bookmarks.get("", Bookmark())
-    start = saved.offset if saved == bookmark(saved.offset) else 0
+    found = bookmark(saved.offset)
+    revised = decoder.clock.has_times and saved.digest not in (None, found.digest)
+    start = saved.offset if saved[:3] == found[:3] and not revised else 0
     new = arrivals.lines(slice(start, None))
     return Batch(new, lambda taken: {"": bookmark(start + taken)}, afresh=not start)

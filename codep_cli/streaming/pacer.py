@@ -9,6 +9,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats
 from codep_cli.errors import DataError
+from codep_cli.messages import warn
 from codep_cli.streaming.arrivals import Arrivals, Losses
 from codep_cli.streaming.ledger import Ledger
 from codep_cli.streaming.schedule import Schedule, span_number
@@ -43,6 +44,8 @@ class Pacer:
         """There is a ledger if values add up."""
         self._ledger, self._seen_until = ledger, -math.inf
         self._held_before: Arrivals | None = None
+        self._told_of_adding = False
+        self._carried: Floats | None = None  # the last values of repeats from before the window
         self._window, self._slots, self._schedule = window, window.slots, schedule
         self._timeline, self._losses, self.pace = timeline, losses, pace
 
@@ -88,9 +91,19 @@ class Pacer:
                     if self._is_next_epoch(time):
                         yield line
                     end = self._end_of_part(line, stop, time, wide=arrivals.wide)
-                    if self._place(arrivals.lines(slice(line, end))):
+                    revising = self._is_revising(time, arrivals.times[end : end + 1])
+                    if self._place(arrivals.lines(slice(line, end))) and not revising:
                         yield end
                 line = end
+
+    def _is_revising(self, time: float, following: Floats) -> bool:
+        """Whether more of the past may be restated. Half a revision would give false events."""
+        now = self.pace.now
+        if time <= self._seen_until and not self._ledger:
+            return True
+        if now is None or not time <= now or not self._rows_are_epochs:
+            return False
+        return bool((following <= now).any())
 
     def _runs(self, times: Floats, filled: Bools) -> Iterable[tuple[int, int]]:
         """The start and stop of each run of lines that share a slot and an epoch."""
@@ -174,9 +187,13 @@ class Pacer:
         if key < slots.keys[0]:
             if again:
                 self._losses.counts["repeats"] += count
+                self._carry(lines)
             else:
                 self._losses.add("tooOld", count, self._about(time))
             return False
+        if self._carried is not None:
+            pace.waiting += again and slots.carry_in(self._carried)
+            self._carried = None
         self._open_until(key, spanned=bool(self._schedule.slot))
         slot = slots.opened - 1 if key == slots.keys[-1] else slots.slot_of(key)
         if math.isnan(time):
@@ -188,6 +205,15 @@ class Pacer:
             return pace.waiting >= most
         return lines.wide and self._rows_are_epochs
 
+    def _carry(self, lines: Arrivals) -> None:
+        """A series that is quiet at the window's start repeats a value that may be restated."""
+        if not self._ledger:
+            if self._carried is None:
+                self._carried = np.full(len(self._slots.changed_from), np.nan)
+            lines = lines.lines(lines.times.argsort(stable=True))
+            known = ~np.isnan(lines.values)
+            self._carried[np.broadcast_to(lines.series, known.shape)[known]] = lines.values[known]
+
     def _put(self, slot: int, lines: Arrivals, *, again: bool) -> int:
         """Returns how many of the lines were no repeats."""
         slots, ledger, offered = self._slots, self._ledger, len(lines.times)
@@ -195,10 +221,20 @@ class Pacer:
         if ledger:
             lines = lines.lines(~ledger.claim(lines)) if again else lines
             ledger.add(lines)
+            if again and len(lines.times) and lines.times[0] < self._seen_until:
+                self._tell_of_adding(float(lines.times[0]))
         slots.put(slot, lines)
         count = 0 if before and before == slots.contents(slot) else len(lines.times)
         self._losses.counts["repeats"] += offered - count
         return count
+
+    def _tell_of_adding(self, time: float) -> None:
+        if self._losses.counts["repeats"] and not self._told_of_adding:
+            self._told_of_adding = True
+            warn(
+                f"Among updates that were taken before are others, such as {self._about(time)}. "
+                "A sum or mean counts them too. If they restate values, put those in the history."
+            )
 
     def _advance(self, time: float) -> float:
         """Note that the feed has come this far, and return the key of the slot there."""

@@ -77,6 +77,15 @@ class Slots:
         rule, (times, series, values, _) = (self._aggregate, self._smallest), lines
         _put(*self._cells, self.changed_from, self.opened, *rule, slot, times, series, values)
 
+    def carry_in(self, values: Floats) -> bool:
+        """Restate what the oldest slot repeats; NaN is no news. Returns whether that changed it."""
+        cells, place = self._cells, self.oldest % self.capacity
+        quiet = np.isnan(cells.marks[place]) & ~np.isnan(values) & (values != cells.values[place])
+        series = np.flatnonzero(quiet).astype(np.int32)
+        self.put(self.oldest, Arrivals(np.zeros(1), series[None], values[None, series], True))
+        cells.marks[place, series] = np.nan
+        return bool(len(series))
+
     def contents(self, slot: int) -> bytes:
         """To tell whether a slot has changed."""
         return b"".join(cells[slot % self.capacity].tobytes() for cells in self._cells[:2])
