@@ -22,6 +22,7 @@ from codep_cli.scheduling.paging import (
     store,
 )
 from codep_cli.scheduling.resources import Resources
+from codep_cli.search.anchors.factors import Factors
 from codep_cli.search.anchors.scanning import scan_bytes
 from codep_cli.search.anchors.steps import Steps, span_steps
 from codep_cli.search.signs import mirrored_products, with_mirrors
@@ -31,8 +32,6 @@ from codep_cli.series.standardise import series_blocks
 
 _CELLS_AT_ONCE = 1 << 17
 _SCANS_PER_CELL, _ROWS_OF_PASSES = 0.2, 400
-_FACTORS = 48
-_SAMPLE = 256  # series from which the factors are estimated
 _KEPT_VARIANCE = 0.6  # of each shrunk factor, per series, as a share of the reach
 _WORTHWHILE_SHRINK = 8  # how much the first factor's variance must fall for flattening to pay
 _CLEAR_MARGIN = 8  # a reach this many times the products' error is not blurred by it
@@ -52,6 +51,11 @@ class Spaces:
         self.vectors = with_mirrors(vectors) if signed else vectors
         self._series, self._resources, self._signed = vectors, resources, signed
         self.plain = self._space(lambda part: part, flattened=False)
+        self.forget(self.plain.error)
+
+    def forget(self, error: float) -> None:
+        """All that came from the series, which have changed. `error` is now the products'."""
+        self.plain = self.plain._replace(error=error)
         self._factors: Factors | None = None
         self._spans: Steps | None = None
         self._flat, self._flat_reach = self.plain, math.inf
@@ -142,27 +146,3 @@ class Spaces:
             else:
                 pairs[top : top + len(part), left : left + part.shape[1]] = part
         return pairs
-
-
-class Factors:
-    """Roughly the leading principal directions. Any orthonormal ones keep the search exact."""
-
-    def __init__(self, vectors: Floats) -> None:
-        sample = vectors[:: max(1, len(vectors) // _SAMPLE)]
-        products = sample @ sample.T
-        count = min(_FACTORS, *sample.shape)
-        basis = np.random.default_rng(0).standard_normal((len(sample), count))
-        for _ in range(2):
-            basis = np.linalg.qr(products @ basis)[0]
-        variances, rotation = np.linalg.eigh(basis.T @ products @ basis)
-        self.variances = variances[::-1] * len(vectors) / len(sample)
-        self._directions = np.linalg.qr(sample.T @ (basis @ rotation[:, ::-1]))[0]
-
-    def shrunk(self, vectors: Floats, kept: float) -> Floats:
-        """The vectors, with each factor cut down to a variance of `kept`."""
-        strong = self.variances > kept
-        directions = self._directions[:, strong]
-        removed = (vectors @ directions) * (np.sqrt(kept / self.variances[strong]) - 1)
-        shrunk = removed @ directions.T
-        shrunk += vectors
-        return shrunk

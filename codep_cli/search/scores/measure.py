@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
 from importlib import import_module
 from typing import NamedTuple
 
@@ -85,7 +84,7 @@ class Refreshable(Measure):
     """
 
     def _stand_on(self, spaces: Spaces, products: Products, resources: Resources) -> None:
-        self._spaces, self._unflattened = spaces, copy(spaces)
+        self._spaces = spaces
         self._products, self._resources = products, resources
         self.pairs, self.own = spaces.plain.pairs, spaces.plain.squares
 
@@ -95,15 +94,14 @@ class Refreshable(Measure):
 
     def refresh(self, series: Ints, values: Floats) -> bool:
         """Give some series new values."""
-        self._spaces = copy(self._unflattened)
+        self._spaces.forget(self._spaces.plain.error)
         self._products = self._products._replace(memo=np.empty(0))  # too few would be asked twice
         return self._take(series, values)
 
     def slide(self, values: Floats, error: float) -> bool:
         """Drop the oldest row for a new one. From now on `pairs` may be off by `error`."""
         products, resources = self._products, self._resources
-        self._unflattened.plain = self._unflattened.plain._replace(error=error)
-        self._spaces = copy(self._unflattened)
+        self._spaces.forget(error)
         self._products = lazy_products(products.vectors, resources, apart=products.apart)
         parts = series_blocks(values)
         threads = min(resources.threads, len(parts))
