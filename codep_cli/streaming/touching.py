@@ -17,6 +17,7 @@ import numpy as np
 from codep_cli.arrays import Floats32, Ints, Ints32
 from codep_cli.jit import scan_kernel
 from codep_cli.search.anchors.scanning import Marks, list_marked, new_marks
+from codep_cli.search.anchors.walk import AnchorWalk
 from codep_cli.search.problem import Problem
 from codep_cli.search.shapes import Shape
 from codep_cli.search.walks import Tally, descend
@@ -63,6 +64,8 @@ def pairs_of_pairs(problem: Problem, changed: Ints, cut: float) -> Ints32 | None
     """As `groups_touching`. Either side can be the left, so put the changed series there."""
     aimed = Problem(problem.measure, problem.query, changed.astype(np.int32), problem.means)
     walk, room = aimed.walk(_SQUARE, cut), _MOST_PER_SERIES * problem.n_series
+    if not isinstance(walk, AnchorWalk):  # the cut is too low, and other walks take no prefixes
+        return None
     found = [np.empty((0, _SQUARE.size), np.int32)]
     places, partners = np.nonzero(~np.isnan(problem.measure.pairs[changed]))
     lefts = np.stack([changed[places], partners], axis=1).astype(np.int32)

@@ -53,6 +53,7 @@ QUERIES = [
     {"tau": 0.75, "irreducible": True},
     {"tau": -0.2, "pattern": (1, 1)},
     {"tau": 0.8, "pattern": (2, 2), "min_size": 3},
+    {"tau": 0.005, "pattern": (2, 2)},
     {"top_k": 2, "pattern": (1, 3)},
     {"tau": 0.5, "targets": (0, 3)},
     {"tau": 0.5, "grouped": True},

@@ -118,7 +118,8 @@ def tied_terms(form: Form, space: Space, left: Ints32, reach: float) -> Terms:
     Rounding moves that multiple of x by up to `drift`. The true remainder is at right angles to x,
     so it grows by the drift's square alone. Where even that is too much, the free form serves.
     """
-    error, k, anchor = space.error, form.n_right, square_and_length(space, left)
+    error = max(space.error, form.plain.error)
+    k, anchor = form.n_right, square_and_length(space, left)
     whole, blur = square_and_length(form.plain, left)[0], error * len(left) ** 2
     drift = 2 * k * blur / whole
     if whole <= 4 * blur or drift * drift >= k * k * reach:

@@ -34,6 +34,7 @@ _CELLS_AT_ONCE = 1 << 17
 _SCANS_PER_CELL, _ROWS_OF_PASSES = 0.2, 400
 _KEPT_VARIANCE = 0.6  # of each shrunk factor, per series, as a share of the reach
 _WORTHWHILE_SHRINK = 8  # how much the first factor's variance must fall for flattening to pay
+_FINEST = 1e-20  # reach, over the largest square, that float64's rounding in shrinking cannot blur
 _CLEAR_MARGIN = 8  # a reach this many times the products' error is not blurred by it
 
 
@@ -74,7 +75,7 @@ class Spaces:
         if not self.is_ready(reach):
             self._flat, self._flat_reach = self.plain, reach
             size = 1.5 * square_bytes(len(self.vectors)) + self.vectors.nbytes
-            if self._resources.spare() > size:
+            if self._resources.spare() > size and reach > _FINEST * self.plain.squares.max():
                 self._factors = self._factors or Factors(self._series)
                 if self._factors.variances.max() > _WORTHWHILE_SHRINK * self._kept_variance(reach):
                     self._flatten(reach)
