@@ -21,7 +21,7 @@ from codep_cli.scheduling.resources import Resources
 from codep_cli.series.table import Omission
 
 _MOST_FIELDS = 50  # of a long table whose series have codes for names
-_AXES = (("lat", "latitude"), ("lon", "lng", "long", "longitude"))
+AXES = (("lat", "latitude"), ("lon", "lng", "long", "longitude"))
 SERIES_HEADINGS = (
     "ticker",
     "symbol",
@@ -50,7 +50,7 @@ def _grid_columns(frame: Frame, index: Index, others: list[int]) -> list[int]:
     """Latitude and longitude, if the same places come time after time, unlike on a track."""
     if index.labels is None or index.labels.dtype == object or len(others) > _MOST_FIELDS:
         return []
-    axes = [i for axis in _AXES for i in others if frame.names[i].casefold() in axis]
+    axes = [i for axis in AXES for i in others if frame.names[i].casefold() in axis]
     if len(axes) != 2:
         return []
     times = _sortable(index.labels).n_unique()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from codep_cli.reading.gap_codes import _CODES, gap_codes
+from codep_cli.reading.gap_codes import CODES, gap_codes
 from codep_cli.streaming.arrivals import Arrivals, Losses
 from codep_cli.streaming.slots import Slots
 
@@ -14,7 +14,7 @@ def without_gap_codes(
 ) -> Arrivals:
     """With gaps for the codes that are unlike their series, here and in the window."""
     values = arrivals.values
-    suspect = _CODES.take(_CODES.searchsorted(values), mode="clip") == values
+    suspect = CODES.take(CODES.searchsorted(values), mode="clip") == values
     if not suspect.any():
         return arrivals
     owners = np.broadcast_to(arrivals.series, values.shape).ravel()

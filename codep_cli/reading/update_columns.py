@@ -9,7 +9,7 @@ from codep_cli.reading.cells import PLAIN_NUMBER, heads_dates, kind_of
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.index import COUNTER_NAMES
 from codep_cli.reading.joining import series_names
-from codep_cli.reading.long_table import _AXES, SERIES_HEADINGS
+from codep_cli.reading.long_table import AXES, SERIES_HEADINGS
 from codep_cli.reading.options import ReadOptions
 from codep_cli.reading.series import Reading
 from codep_cli.reading.update_times import proven_order
@@ -127,7 +127,7 @@ def spelled_alike(name: str) -> str:
 def _joint_keys(header: Sequence[str], a_name: str, options: ReadOptions) -> list[str]:
     if asked := options.get("series"):
         return [] if asked in header or "," not in asked else asked.casefold().split(",")
-    axes = [name for axis in _AXES for name in map(str.casefold, header) if name in axis]
+    axes = [name for axis in AXES for name in map(str.casefold, header) if name in axis]
     numbers = [PLAIN_NUMBER.fullmatch(word) for word in spelled_alike(a_name).split()]
     return axes if len(axes) == len(numbers) == 2 and all(numbers) else []
 
