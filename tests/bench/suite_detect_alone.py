@@ -50,7 +50,7 @@ def run(options):
         print_header("Data", "800 series", "8,000 series", "Ratio")
         for name, make in SHAPES.items():
             few, many = (_search_time(make(count), {}) for count in (800, 8000))
-            print_row(name, few, many, many / few)
+            print_row(name, few, many, "" if isinstance(many, str) else many / few)
     if re.search(options.only, "many results"):
         with tempfile.TemporaryDirectory() as scratch:
             _many_results(dataset("levels", options.data)[:, :452], Path(scratch))
