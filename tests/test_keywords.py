@@ -20,6 +20,10 @@ FRAME = pd.DataFrame(made_up("factors", 6, 40, seed=0).T)
         ({"tau": "0.5", "top_k": np.int64(3)}, {"tau": 0.5, "top_k": 3}),
         ({"pattern": np.array([2, 2]), "signed": np.True_}, {"pattern": "2,2", "signed": True}),
         ({"memory": 4e9}, {}),
+        (
+            {"groups": {0: np.nan, 1: np.nan, 2: None, 3: pd.NA, 4: "x", 5: "x"}},
+            {"groups": {"4": "x", "5": "x"}},
+        ),
     ],
     ids=str,
 )

@@ -24,7 +24,9 @@ _HEADINGS = {
 def read_groups(source: Any, names: Collection[str], resources: Resources) -> dict[str, str]:
     """From `name,group` rows, or a mapping."""
     if isinstance(source, Mapping):
-        source = pl.DataFrame({"name": list(source), "group": list(source.values())})
+        # pandas marks a missing group by None, NaN or NA.
+        groups = [None if str(x) in ("None", "nan", "<NA>") else str(x) for x in source.values()]
+        source = pl.DataFrame({"name": list(map(str, source)), "group": groups})
     frame, (name, group) = _open(source, ("name", "group"), names, resources)
     return _by_name(frame, name, frame.text(group).to_list(), names)
 
