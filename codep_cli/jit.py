@@ -123,6 +123,11 @@ def loading_seconds() -> float:
     return _loading.count(0)
 
 
+def working_seconds() -> float:
+    """A clock that stands still while kernels compile or load."""
+    return time.perf_counter() - loading_seconds()
+
+
 @cache
 def _cache_folder(module: str) -> str:
     """Named for every source that the module imports: Numba notices edits to one file only."""

@@ -1,13 +1,12 @@
 """`--null`: how often the same search finds as much among series that are unrelated."""
 
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import loading_seconds
+from codep_cli.jit import working_seconds
 from codep_cli.scheduling.long_job import Backing
 from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.search.engine import Search, Watch
@@ -27,7 +26,7 @@ def surrogate_bests(
     """
     from codep_cli.series.surrogates import Surrogates  # SciPy is slow to import
 
-    began = time.perf_counter() - loading_seconds()
+    began = working_seconds()
     query, means = real.problem.query, real.problem.means._replace(stopwatch=Stopwatch())
     if query.top_k and not query.irreducible:  # there, tau also says which groups are reducible
         (results,) = real.results.batches(query.top_k)
@@ -44,7 +43,7 @@ def surrogate_bests(
     def best_in(number: int) -> float | None:
         drawn = surrogates.draw(number)
         measure = prepare_measure(drawn, query, barred, means.resources)
-        left = watch.time_limit - (time.perf_counter() - loading_seconds() - began)
+        left = watch.time_limit - (working_seconds() - began)
         problem = Problem(measure, query, real.problem.targets, means)
         with backing.crew(Brief.of(problem, drawn, barred)) as crew:
             search = Search(problem, Watch(time_limit=left, crew=crew)).run()

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.errors import UsageError
-from codep_cli.jit import loading_seconds
+from codep_cli.jit import working_seconds
 from codep_cli.scheduling.blocks import Progress, ignore_progress, ignore_step
 from codep_cli.scheduling.checkpoint import Checkpoint
 from codep_cli.scheduling.crew import Crew
@@ -56,7 +55,7 @@ class Intake:
         self.reported: dict[Shape, Seen] = {}  # collected ahead of the walk that will meet them
         self.on_collected: Callable[[Ints32, Shape], None] | None = None
         self.n_collected = 0
-        self._began = time.perf_counter() - loading_seconds()
+        self._began = working_seconds()
         self._census_due = min(_CENSUS_AT, watch.max_results)
         query, resources = problem.query, problem.means.resources
         self._empty = np.empty(0, record_type(query.pattern, timed=watch.on_found is not None))
@@ -147,4 +146,4 @@ class Intake:
             raise OverflowOfResults(max(found, float(np.mean(estimates))))
 
     def elapsed(self) -> float:
-        return time.perf_counter() - loading_seconds() - self._began
+        return working_seconds() - self._began

@@ -1,13 +1,12 @@
 """Passes on a Dask cluster. Workers find the groups; scoring and collecting them happens here."""
 
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from codep_cli.arrays import Floats, Ints32
-from codep_cli.jit import loading_seconds
+from codep_cli.jit import working_seconds
 from codep_cli.scheduling.crew import Crew
 from codep_cli.scheduling.paging import threads_for
 from codep_cli.scheduling.resources import Resources
@@ -135,18 +134,20 @@ class _Site:
         intake = Intake(self._problem, Watch())
         own = intake.cut(walk.shape)
         with self._seats:
-            began = _clock()
+            began = working_seconds()
             rest = take_turn(
                 walk,
                 turn.blocks,
                 lambda: max(turn.cut, own()),
                 intake,
-                lambda: _clock() - began > turn.seconds or intake.n_collected > _MOST_FOUND,
+                lambda: (
+                    working_seconds() - began > turn.seconds or intake.n_collected > _MOST_FOUND
+                ),
             )
         records = joined(list(intake.results.batches(_MOST_FOUND)))
         intake.tally.accepted -= intake.n_collected  # they count where they are finally collected
         found = rows_of(records, walk.shape, self._problem.query.pattern)[1]
-        return _Report(found, rest, intake.tally, _clock() - began)
+        return _Report(found, rest, intake.tally, working_seconds() - began)
 
     def _walk(self, footing: Footing) -> tuple[Walk, str]:
         with self._lock:
@@ -155,7 +156,3 @@ class _Site:
                 walk = self._problem.walk(*footing)
                 self._open = footing, walk, self._problem.digest(walk)
             return self._open[1:]
-
-
-def _clock() -> float:
-    return time.perf_counter() - loading_seconds()
