@@ -13,6 +13,8 @@ from typing import BinaryIO
 from codep_cli.cleanup import finally_do
 from codep_cli.errors import CodepError, UsageError
 
+_STANDARD = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+
 
 def check_targets(targets: Iterable[str | Path | None], inputs: Iterable[str | None]) -> None:
     """Before any work: refuse a target that is an input, is named twice or cannot be written."""
@@ -39,7 +41,7 @@ def replacing(target: str | Path) -> Iterator[BinaryIO]:
     with explained(target):
         if _is_stream(target):
             descriptor = _descriptor(target)
-            with open(os.dup(descriptor) if descriptor else target, "ab") as stream:
+            with open(target if descriptor is None else os.dup(descriptor), "ab") as stream:
                 yield stream
             return
         path = Path(os.path.realpath(target))
@@ -68,7 +70,7 @@ def explained(target: str | Path) -> Iterator[None]:
 def _is_stream(target: str | Path) -> bool:
     """Pipes, devices and open descriptors are written in place: a rename would replace them."""
     special = os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target))
-    return special or bool(_descriptor(target))
+    return special or _descriptor(target) is not None
 
 
 def _descriptor(target: str | Path) -> int | None:
@@ -77,4 +79,4 @@ def _descriptor(target: str | Path) -> int | None:
     Opened by name it would get a position of its own, and the shell would then write over us.
     """
     numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,6})", str(target))
-    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(target))
+    return int(numbered[1]) if numbered else _STANDARD.get(str(target))

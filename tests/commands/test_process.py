@@ -174,6 +174,15 @@ def test_a_closed_pipe_does_not_cost_the_stats(fixtures, tmp_path, words):
     assert "totalDuration" in (tmp_path / "s.json").read_text()
 
 
+@pytest.mark.parametrize("name", ["/dev/stdin", "/dev/fd/0"])
+def test_a_file_behind_standard_input_is_never_replaced(fixtures, tmp_path, name):
+    (tmp_path / "kept").write_text("earlier")
+    command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "-o", name, "--format", "csv"]
+    with open(tmp_path / "kept") as kept:
+        done = subprocess.run(command, stdin=kept, capture_output=True)
+    assert (done.returncode, (tmp_path / "kept").read_text()) == (1, "earlier")
+
+
 def test_a_hang_up_is_ignored_under_nohup(fixtures, tmp_path):
     command = [*CODEP, "detect", fixtures / "prices.csv", "-q", "-o", tmp_path / "out.csv"]
     with subprocess.Popen(
