@@ -178,9 +178,9 @@ class Job:
                 holdout = self._holdout(split)
             means = Means(self._resources, stopwatch, self._strategy, self.options.get("seed", 0))
             problem = Problem(measure, query, targets, means)
-            require_rankable(problem)
             framer = Framer(problem, table, holdout)
             with stopwatch.stage(BOUNDING):
+                require_rankable(problem)
                 search, estimate = self._search(problem, framer, barring, trends, audience, backing)
             if "null" in self.options:
                 with stopwatch.stage(_SURROGATES):
