@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Bools, Ints
 from codep_cli.reading.cells import DATE_FORMS, MONTHS, OTHER_DIGITS, ZONES
-from codep_cli.reading.date_order import Moments, longest_pause, runs_one_way, swapped
+from codep_cli.reading.date_order import (
+    Moments,
+    longest_pause,
+    past_the_12th,
+    runs_one_way,
+    swapped,
+)
 from codep_cli.reading.distinct import distinct_cells
 
 _CELL = pl.col("cell")
@@ -138,8 +144,7 @@ def _is_half_converted(local: Moments, loose: Bools) -> bool:
     """Whether just the dates that can be misread are in another spelling, and make less sense."""
     known = ~np.isnat(local)
     local, loose = local[known], loose[known]
-    late = local - local.astype("M8[M]") >= np.timedelta64(12, "D")
-    if not np.array_equal(late, loose) or np.array_equal(local, swapped(local)):
+    if not np.array_equal(past_the_12th(local), loose) or np.array_equal(local, swapped(local)):
         return False
     return not runs_one_way(local) or 2 * longest_pause(swapped(local)) < longest_pause(local)
 

@@ -23,6 +23,11 @@ def longest_pause(moments: Moments) -> int:
     return int(np.diff(days).max(initial=0))
 
 
+def past_the_12th(moments: Moments) -> Bools:
+    """Which dates have a day that cannot be taken for a month."""
+    return moments - moments.astype("M8[M]") >= 12 * _DAY
+
+
 def swapped(moments: Moments) -> Moments:
     """With the day for the month and the month for the day, wherever that makes a date."""
     years, months, days = (moments.astype(f"M8[{unit}]") for unit in "YMD")
@@ -40,8 +45,7 @@ def first_swapped(moments: Moments) -> int | None:
     days = days[starts]
     if runs_one_way(days) or not runs_one_way(mended := swapped(days)):
         return None
-    has_late_days = (days - days.astype("M8[M]") >= 12 * _DAY).any()
-    return int(starts[np.argmax(mended != days)]) if has_late_days else None
+    return int(starts[np.argmax(mended != days)]) if past_the_12th(days).any() else None
 
 
 def first_set_back(moments: Moments) -> int | None:

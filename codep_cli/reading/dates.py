@@ -10,7 +10,7 @@ import polars as pl
 
 from codep_cli.errors import UsageError
 from codep_cli.reading.date_fields import Flaw, Spelled, by_fields
-from codep_cli.reading.date_order import Moments
+from codep_cli.reading.date_order import Moments, past_the_12th
 from codep_cli.reading.dialect import Dialect
 from codep_cli.reading.zones import calendar_days, offsets_in, without_zone_word
 
@@ -183,8 +183,7 @@ def _by_first_cell(text: pl.Series, order: str | None) -> Spelled | None:
         order = None
     elif not order:
         sample = by_fields(text.gather_every(len(text) // 101), None)
-        is_proven = (sample.local - sample.local.astype("M8[M]") >= np.timedelta64(12, "D")).any()
-        order = sample.order if is_proven else None
+        order = sample.order if past_the_12th(sample.local).any() else None
     zoned = bool(re.search(f":..{_OFFSET}$", first))
     example, clock = (first[:-6], _CELL.str.head(-6)) if zoned else (first, _CELL)
     if (reader := fixed_reader(example, clock, order)) is None:
