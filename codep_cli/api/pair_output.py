@@ -16,8 +16,8 @@ from codep_cli.pairs.source import PairSource
 from codep_cli.scheduling.blocks import Progress
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.stopwatch import Stopwatch
-from codep_cli.writing.figures import check_plot
-from codep_cli.writing.heat_map import DRAWING_BYTES, save_heat_map
+from codep_cli.writing.figures import DRAWING_BYTES, check_plot
+from codep_cli.writing.heat_map import save_heat_map
 from codep_cli.writing.tables import check_side_table, save_table
 
 _MOST_WRITING_BYTES_PER_CELL = 500  # so that a small table is not charged for a full batch

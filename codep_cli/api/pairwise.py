@@ -24,8 +24,7 @@ from codep_cli.scheduling.stopwatch import Stopwatch
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.table import SeriesTable
 from codep_cli.writing.atomic import check_targets
-from codep_cli.writing.figures import check_plot
-from codep_cli.writing.heat_map import DRAWING_BYTES
+from codep_cli.writing.figures import DRAWING_BYTES, check_plot
 from codep_cli.writing.pair_plot import save_pair_plot
 
 _SCHEMA = {"measure": pl.String, "value": pl.Float64, "n": pl.Int64, "bins": pl.Int64}

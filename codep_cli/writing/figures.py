@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DOTS_PER_INCH = 150
+DRAWING_BYTES = 350_000_000
 # Without dates or random names, the same input gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},

@@ -19,8 +19,6 @@ _MOST_LABELS = 130
 _MOST_WITH_NUMBERS = 16
 _OFF_THE_SCALE = 0.005  # the share of cells at each end that may saturate, or a few would set it
 
-DRAWING_BYTES = 350_000_000
-
 
 def save_heat_map(
     square: Square, tree: Tree, source: PairSource, target: str | os.PathLike[str]
