@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from codep_cli.reading.cells import (
-    Kind,
-)
+from codep_cli.reading.cells import Kind
 from codep_cli.reading.head_rows import HeadRows, Row, filled_width
 from codep_cli.reading.header_names import column_names
 

@@ -145,12 +145,12 @@ def comparable_names(frame: Frame) -> list[str]:
 
 
 def _in_order(frame: Frame, first: Frame) -> Frame:
+    if frame.names == first.names:
+        return frame
     own, wanted = comparable_names(frame), comparable_names(first)
     columns = dict(zip(own, frame.columns, strict=True))
     ordered = frame.columns if own == wanted else [columns[name] for name in wanted]
-    return (
-        frame if frame.names == first.names else replace(frame, names=first.names, columns=ordered)
-    )
+    return replace(frame, names=first.names, columns=ordered)
 
 
 def _blanked(frame: Frame, columns: Collection[int]) -> Frame:
