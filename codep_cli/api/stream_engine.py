@@ -33,11 +33,8 @@ _WINDOW_COPIES = 8  # of a float for each cell: fed, marked, transformed and bei
 class Engine:
     def __init__(self, history: History, settings: Settings, state: StateFile | None) -> None:
         self._settings, self._logbook = settings, Logbook()
-        question, resources, adds_up = (
-            settings.question,
-            settings.resources,
-            settings.aggregate != "last",
-        )
+        question, resources = settings.question, settings.resources
+        adds_up = settings.aggregate != "last"
         saved, empty = state and state.load(), np.empty(0, record_type(question.query.pattern))
         if state and saved:
             with state.checked():
@@ -48,10 +45,8 @@ class Engine:
         targets, barring = question.targets(table), question.barring(table, resources)
         identity = settings.identity() | limits_of(table, targets, barring) if state else {}
         if not saved:
-            length, ledger = (
-                settings.window or history.length(spent),
-                Ledger.empty() if adds_up else None,
-            )
+            length = settings.window or history.length(spent)
+            ledger = Ledger.empty() if adds_up else None
             memory = Memory(identity, list(table.names), length, history.timeline(), empty, ledger)
         resources.require(
             8 * _WINDOW_COPIES * table.n_series * (memory.length + spent), "That --window"

@@ -31,9 +31,7 @@ _READ_WHOLE = (b"PAR1", b"PK\x03\x04", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xff\
 class Batch(NamedTuple):
     arrivals: Arrivals
     after: Callable[[int], Bookmarks] | None = None  # where to go on, once so many are taken
-    afresh: bool = (
-        False  # whether its feed was read from the start, and so may repeat an earlier one
-    )
+    afresh: bool = False  # whether its feed was read from the start, so may repeat an earlier one
 
 
 def read_updates(
@@ -105,10 +103,10 @@ def _gathered(lines: Lines, decoder: Decoder) -> Batch:
         line = gathered.lines[kept[taken]] - 1 if taken < len(kept) else None
         return {"": lines.bookmark(line)}
 
-    afresh = not lines.start or not (
-        lines.start.line > 1 or lines.start.rest
-    )  # a header is no proof
-    return Batch(arrivals, after if lines.start else None, afresh)
+    if not lines.start:
+        return Batch(arrivals, afresh=True)
+    resumed = lines.start.line > 1 or lines.start.rest  # a header is no proof
+    return Batch(arrivals, after, afresh=not resumed)
 
 
 def _piped(path: str) -> Iterator[bytes | None]:
