@@ -1,7 +1,6 @@
 """The parts of a stream, put together from a history or a saved state, and the end of an epoch."""
 
 from itertools import compress
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from codep_cli.api.stream_history import History
 from codep_cli.api.stream_memory import Memory, limits_of, require_same, restore_slots
 from codep_cli.api.stream_settings import Settings
 from codep_cli.errors import UsageError
-from codep_cli.jit import loading_seconds
+from codep_cli.jit import working_seconds
 from codep_cli.messages import counted, first_few, note
 from codep_cli.reading.update_cells import Decoder
 from codep_cli.reading.updates import Batch
@@ -87,7 +86,7 @@ class Engine:
 
     def end_epoch(self) -> None:
         """Refresh the results, and add the epoch to those that are unconfirmed."""
-        memory, settings, start = self.memory, self._settings, perf_counter() - loading_seconds()
+        memory, settings, start = self.memory, self._settings, working_seconds()
         change, pace = self.window.refresh(), memory.pace
         try:
             mode = self._tracker.refresh(self.window.values, change)
@@ -107,7 +106,7 @@ class Engine:
             for kind, records in told
             for row in described(records, memory.names, settings.question.query)
         ]
-        seconds = perf_counter() - loading_seconds() - start
+        seconds = working_seconds() - start
         epoch = Epoch(number, time, events, pace.waiting, mode, seconds, len(memory.results))
         memory.unconfirmed.append(epoch)
         memory.next_epoch, pace.waiting = number + 1, 0

@@ -14,7 +14,7 @@ import polars as pl
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
 from codep_cli.reading.cells import ISO_DATE
-from codep_cli.reading.date_order import Moments
+from codep_cli.reading.date_order import Moments, past_the_12th
 from codep_cli.reading.dates import (
     Dates,
     counted_dates,
@@ -42,8 +42,7 @@ def proven_order(dates: Dates) -> str | None:
     """The order of day and month, if a day past the 12th shows it."""
     if not dates.order:
         return None
-    into_month = dates.moments - dates.moments.astype("M8[M]")
-    return dates.order if (into_month >= np.timedelta64(12, "D")).any() else None
+    return dates.order if past_the_12th(dates.moments).any() else None
 
 
 class Clock:

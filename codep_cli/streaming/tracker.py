@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from time import perf_counter
 
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
-from codep_cli.jit import loading_seconds
+from codep_cli.jit import working_seconds
 from codep_cli.scheduling.blocks import one_blas_thread
 from codep_cli.scheduling.resources import Resources
 from codep_cli.scheduling.sorted_runs import joined
@@ -246,6 +245,6 @@ def _in_order(records: Records) -> Records:
 
 @contextmanager
 def _timing(line: CostLine, share: float) -> Iterator[None]:
-    start = perf_counter() - loading_seconds()
+    start = working_seconds()
     yield
-    line.observe(share, perf_counter() - loading_seconds() - start)
+    line.observe(share, working_seconds() - start)
