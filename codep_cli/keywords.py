@@ -9,7 +9,7 @@ from functools import cache, wraps
 from typing import Any, TypeVar, cast, get_args
 
 from codep_cli.errors import CodepError, UsageError, require_known
-from codep_cli.options import Option, options_in
+from codep_cli.options.declaration import Option, options_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

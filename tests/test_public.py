@@ -12,7 +12,7 @@ import pytest
 import codep_cli
 from codep_cli import CodepError, Stream, detect, matrix
 from codep_cli.cli.app import COMMANDS
-from codep_cli.options import options_in
+from codep_cli.options.declaration import options_in
 from tests.search.cases import made_up
 
 SERIES = made_up("factors", 12, 60, seed=0).T

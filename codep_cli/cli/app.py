@@ -8,11 +8,15 @@ from typing import Annotated, Any, NamedTuple, get_args
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from codep_cli import __version__, options
+from codep_cli import __version__
 from codep_cli.cli.flags import DetectFlags, OutputFlags, StreamFlags
 from codep_cli.cli.running import run_command
 from codep_cli.cli.terminal import printable
-from codep_cli.options import options_in, picked
+from codep_cli.options.declaration import Option, options_in, picked
+from codep_cli.options.features import FeatureOptions
+from codep_cli.options.pairs import MatrixOptions, PairwiseOptions
+from codep_cli.options.search import DetectOptions, StreamOptions
+from codep_cli.options.shared import InspectOptions
 
 _SERIES_FILES = "Files or folders of series, joined on their dates."
 # The panels of the help, from what is asked to how it is run.
@@ -44,7 +48,7 @@ COMMANDS = [
     Command(
         "detect",
         "detect:run_detect",
-        options.DetectOptions,
+        DetectOptions,
         DetectFlags,
         [_argument("files", list[str] | None, _SERIES_FILES, metavar="FILE")],
         "Find every small group of series that tracks another, exactly.",
@@ -53,7 +57,7 @@ COMMANDS = [
     Command(
         "stream",
         "stream:run_stream",
-        options.StreamOptions,
+        StreamOptions,
         StreamFlags,
         [
             _argument("history", str, "The series so far.", metavar="HISTORY"),
@@ -71,7 +75,7 @@ COMMANDS = [
     Command(
         "pairwise",
         "pairs:run_pairwise",
-        options.PairwiseOptions,
+        PairwiseOptions,
         OutputFlags,
         [
             _argument("a", str, "A file with the first series, or with both."),
@@ -83,7 +87,7 @@ COMMANDS = [
     Command(
         "matrix",
         "pairs:run_matrix",
-        options.MatrixOptions,
+        MatrixOptions,
         OutputFlags,
         [_argument("files", list[str], _SERIES_FILES, metavar="FILE...")],
         "Score every pair of series: distances to cluster on, or the closest pairs.",
@@ -92,7 +96,7 @@ COMMANDS = [
     Command(
         "feature-distance",
         "pairs:run_feature_distance",
-        options.FeatureOptions,
+        FeatureOptions,
         OutputFlags,
         [
             _argument(
@@ -109,7 +113,7 @@ COMMANDS = [
     Command(
         "inspect",
         "inspect:run_inspect",
-        options.InspectOptions,
+        InspectOptions,
         OutputFlags,
         [
             _argument(
@@ -172,7 +176,7 @@ app = typer.Typer(
 )
 
 
-def _parameter(option: options.Option) -> inspect.Parameter:
+def _parameter(option: Option) -> inspect.Parameter:
     other, spellings = option.other_spelling or "", [option.flag]
     if other:
         spellings = [f"{option.flag}/{other}"] if other.startswith("--") else [option.flag, other]
@@ -189,7 +193,7 @@ def _parameter(option: options.Option) -> inspect.Parameter:
     )
 
 
-def _panel_order(option: options.Option) -> int:
+def _panel_order(option: Option) -> int:
     places = {title: at - len(_FIRST_PANELS) for at, title in enumerate(_FIRST_PANELS)}
     return (places | {title: at for at, title in enumerate(_LAST_PANELS, 1)}).get(option.panel, 0)
 

@@ -17,7 +17,7 @@ from codep_cli.detection.refusal import TooManyResultsError
 from codep_cli.detection.result import Detection, make_folder
 from codep_cli.errors import UsageError
 from codep_cli.messages import counted, note, notes_are_shown
-from codep_cli.options import as_flags
+from codep_cli.options.declaration import as_flags
 from codep_cli.search.query import Query
 from codep_cli.writing.atomic import explained
 from codep_cli.writing.tables import write_batches, write_more_csv

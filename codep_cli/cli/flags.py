@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypedDict
 
-from codep_cli.options import panel
+from codep_cli.options.declaration import panel
 
 PARTIAL, FOUND = 3, 4  # exit statuses
 

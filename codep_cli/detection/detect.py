@@ -20,7 +20,9 @@ from codep_cli.errors import UsageError, choose, require_at_least
 from codep_cli.jit import loading_seconds
 from codep_cli.keywords import public
 from codep_cli.messages import counted, note, warn
-from codep_cli.options import AlignOptions, DetectOptions, picked
+from codep_cli.options.declaration import picked
+from codep_cli.options.search import DetectOptions
+from codep_cli.options.shared import AlignOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.series import read_series
 from codep_cli.runtime.blocks import Progress, ignore_progress, ignore_step, one_blas_thread

@@ -9,7 +9,8 @@ from typing import Any, get_args
 
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import warn
-from codep_cli.options import DetectOptions, Option, options_in
+from codep_cli.options.declaration import Option, options_in
+from codep_cli.options.search import DetectOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.names import as_cell, axes_last
 from codep_cli.search.catalogue import MEASURES, measure_named

@@ -31,7 +31,10 @@ from codep_cli.features.selector import default_columns, select_columns
 from codep_cli.features.snapshots import Snapshots
 from codep_cli.keywords import public
 from codep_cli.messages import warn
-from codep_cli.options import FeatureOptions, LayoutOptions, ReadOptions, picked
+from codep_cli.options.declaration import picked
+from codep_cli.options.features import FeatureOptions
+from codep_cli.options.pairs import LayoutOptions
+from codep_cli.options.shared import ReadOptions
 from codep_cli.pairs.layout import PairLayout
 from codep_cli.pairs.output import PairListener, PairSink, side_files
 from codep_cli.pairs.source import PairSource

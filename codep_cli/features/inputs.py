@@ -15,7 +15,7 @@ from codep_cli.features.panel import Panel
 from codep_cli.features.panel_reader import PanelKeys, array_panel, is_array, joined, read_parts
 from codep_cli.features.producers import produced_part
 from codep_cli.features.query import FeatureQuery, listed
-from codep_cli.options import FileOptions, ReadOptions
+from codep_cli.options.shared import FileOptions, ReadOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.formats.sources import decode, load
 from codep_cli.reading.options import checked

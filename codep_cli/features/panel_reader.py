@@ -15,7 +15,7 @@ from codep_cli.errors import DataError, UsageError, suggest
 from codep_cli.features.panel import NO_ROW, Field, Panel, PanelTable
 from codep_cli.features.panel_columns import AppendedTables, comparable_names, require_distinct
 from codep_cli.messages import first_few
-from codep_cli.options import FileOptions
+from codep_cli.options.shared import FileOptions
 from codep_cli.reading.formats.memory import real_array
 from codep_cli.reading.formats.opening import inputs_in, is_folder, is_path, open_frame
 from codep_cli.reading.names import position_of

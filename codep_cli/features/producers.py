@@ -12,7 +12,7 @@ from codep_cli.errors import DataError, UsageError
 from codep_cli.features.panel import Field
 from codep_cli.features.panel_reader import PanelPart
 from codep_cli.features.query import FeatureQuery
-from codep_cli.options import FileOptions, ReadOptions
+from codep_cli.options.shared import FileOptions, ReadOptions
 from codep_cli.pairs.loading import load_series
 from codep_cli.pairs.matrix import matrix
 from codep_cli.pairs.ranking import DECIMALS

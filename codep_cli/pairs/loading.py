@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from codep_cli.options import AlignOptions, ReadOptions
+from codep_cli.options.declaration import picked
+from codep_cli.options.shared import AlignOptions, ReadOptions, SeriesOptions
 from codep_cli.pairs.measures.blocks import score_pair
 from codep_cli.pairs.measures.scorer import Sample, ScorerSettings
 from codep_cli.pairs.measures.table import PairMeasure
@@ -20,14 +21,13 @@ _COPIES_TO_TRANSFORM = 2
 
 def load_for_pairs(
     sources: Sequence[Any],
-    transform: str | Sequence[str] | None,
     resources: Resources,
-    options: AlignOptions,
+    options: SeriesOptions,
     job: ExitStack,
 ) -> tuple[SeriesTable, PairSteps | None]:
     """As `transformed_for_pairs` gives them. Lesser omissions are told when `job` ends."""
-    transforms = parse_transforms(transform)
-    table = read_series(sources, resources, keep_empty=True, **options)
+    transforms = parse_transforms(options.get("transform"))
+    table = read_series(sources, resources, keep_empty=True, **picked(options, AlignOptions))
     table.warn_now_and_last(job)
     _require_room(table, transforms, resources)
     return transformed_for_pairs(table, transforms, resources.threads)

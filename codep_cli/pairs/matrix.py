@@ -15,7 +15,9 @@ from codep_cli.arrays import Bools, Floats
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.keywords import public
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.options import AlignOptions, LayoutOptions, MatrixOptions, picked
+from codep_cli.options.declaration import picked
+from codep_cli.options.pairs import LayoutOptions, MatrixOptions
+from codep_cli.options.shared import SeriesOptions
 from codep_cli.pairs.layout import PairLayout
 from codep_cli.pairs.loading import load_for_pairs, pair_result
 from codep_cli.pairs.measures import blocks as cells
@@ -44,7 +46,6 @@ class MatrixQuery:
     """Which measure a matrix is of, and how its series are prepared."""
 
     measure: str = "angular"
-    transform: str | Sequence[str] | None = None
     bins: str | int = "auto"
     min_rows: int | None = None
     seed: int = 0
@@ -94,7 +95,7 @@ def matrix(
     paths = [os.fsdecode(source) for source in data if is_path(source)]
     sink = listener.sink(layout, resources, paths, [*side_files(layout), get("checkpoint")])
     reading, backend = (
-        picked(options, AlignOptions),
+        picked(options, SeriesOptions),
         BackendSpec(get("scheduler"), get("checkpoint")),
     )
     listener.stats = _run(data, query, layout, reading, resources, backend, sink, listener.progress)
@@ -105,7 +106,7 @@ def _run(
     sources: Sequence[Any],
     query: MatrixQuery,
     layout: PairLayout,
-    reading: AlignOptions,
+    reading: SeriesOptions,
     resources: Resources,
     backend_spec: BackendSpec,
     sink: PairSink,
@@ -124,7 +125,7 @@ def _run(
     with ExitStack() as job, backend_spec.opened(resources) as backend:
         stopwatch, checkpoint = Stopwatch("Read", "Prepare", "Score", "Write"), backend.checkpoint
         with stopwatch.stage("Read"):
-            table, steps = load_for_pairs(sources, query.transform, resources, reading, job)
+            table, steps = load_for_pairs(sources, resources, reading, job)
         scoring = _Scoring.of(table, steps, measure, query, layout)
         if checkpoint:
             scoring.claim(checkpoint, table, layout)

@@ -12,7 +12,9 @@ import polars as pl
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.keywords import public
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.options import AlignOptions, PairwiseOptions, picked
+from codep_cli.options.declaration import picked
+from codep_cli.options.pairs import PairwiseOptions
+from codep_cli.options.shared import SeriesOptions
 from codep_cli.pairs.loading import load_for_pairs, pair_result
 from codep_cli.pairs.measures.blocks import (
     block_bytes,
@@ -57,7 +59,6 @@ class PairQuery:
     """Which measures and tests `pairwise` is asked for."""
 
     measure: str | Sequence[str] | None = None
-    transform: str | Sequence[str] | None = None
     bins: str | int = "auto"
     permutations: int | None = None
     allow_levels: bool = False
@@ -93,7 +94,7 @@ def pairwise(
     sources, query, reading = (
         data,
         PairQuery(**picked(options, PairQuery)),
-        picked(options, AlignOptions),
+        picked(options, SeriesOptions),
     )
     resources = Resources.of(options.get("threads"), options.get("memory"))
     progress = listener.progress if listener else ignore_progress
@@ -115,7 +116,7 @@ def pairwise(
     stopwatch = Stopwatch("Read", "Score")
     with ExitStack() as job, stopwatch.stage("Score"):
         with stopwatch.stage("Read"):
-            whole, steps = load_for_pairs(sources, query.transform, resources, reading, job)
+            whole, steps = load_for_pairs(sources, resources, reading, job)
         table, sample = _on_shared_rows(whole, steps)
         swayed = [measure for measure in measures if not measure.on_ranks]
         trending, spiky = diagnose(table, threads=resources.threads, outliers_matter=bool(swayed))

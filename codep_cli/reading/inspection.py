@@ -8,7 +8,8 @@ import polars as pl
 
 from codep_cli.arrays import Floats
 from codep_cli.keywords import public
-from codep_cli.options import AlignOptions, InspectOptions, picked
+from codep_cli.options.declaration import picked
+from codep_cli.options.shared import AlignOptions, InspectOptions
 from codep_cli.reading.series import read_inputs
 from codep_cli.reading.table.input_series import InputSeries
 from codep_cli.reading.values.cells import NO_SEPARATOR

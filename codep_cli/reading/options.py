@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from codep_cli.errors import UsageError, choose, require_at_least, require_known
-from codep_cli.options import ReadOptions
+from codep_cli.options.shared import ReadOptions
 
 LAYOUTS = ("columns", "rows", "long")
 JOINS = ("outer", "inner")

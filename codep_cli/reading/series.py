@@ -10,7 +10,7 @@ import numpy as np
 
 from codep_cli.errors import DataError, EmptyInputError, UsageError
 from codep_cli.messages import counted, first_few, held_warnings, warn
-from codep_cli.options import AlignOptions, ReadOptions
+from codep_cli.options.shared import AlignOptions, ReadOptions
 from codep_cli.reading.formats.netcdf import grid_part
 from codep_cli.reading.formats.opening import inputs_in, is_folder, is_path, open_input
 from codep_cli.reading.names import select

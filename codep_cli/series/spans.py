@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from codep_cli.arrays import Floats
-from codep_cli.options import Span
+from codep_cli.options.declaration import Span
 
 AGGREGATES = ("last", "sum", "mean")  # the ways to merge the values of one span
 

@@ -10,7 +10,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import DataError
 from codep_cli.messages import counted, first_few, warn
-from codep_cli.options import ReadOptions
+from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.names import as_cell
 from codep_cli.reading.series import read_inputs

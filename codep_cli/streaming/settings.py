@@ -6,7 +6,8 @@ from typing import Any
 
 from codep_cli.detection.query_spec import QuerySpec
 from codep_cli.errors import UsageError, choose, require_at_least
-from codep_cli.options import ReadOptions, flag_of, picked
+from codep_cli.options.declaration import flag_of, picked
+from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.options import checked
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.scores.measure import search_bytes

@@ -14,7 +14,7 @@ import polars as pl
 from codep_cli.errors import UsageError
 from codep_cli.keywords import naming_keywords, public
 from codep_cli.messages import warn
-from codep_cli.options import StreamOptions
+from codep_cli.options.search import StreamOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.values.cells import given_marks
 from codep_cli.streaming.engine import StreamEngine

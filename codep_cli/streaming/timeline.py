@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codep_cli.errors import UsageError, require_at_least
-from codep_cli.options import Span
+from codep_cli.options.declaration import Span
 from codep_cli.series.spans import seconds_in
 
 MICROSECONDS = 1e6  # in a second. Dates are held as a count of them since 1970

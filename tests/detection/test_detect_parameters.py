@@ -8,7 +8,7 @@ import pytest
 
 from codep_cli import UsageError, detect
 from codep_cli.detection import parameters
-from codep_cli.options import DetectOptions
+from codep_cli.options.search import DetectOptions
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from codep_cli.detection.parameters import keywords_in
 from codep_cli.detection.report import charts
 from codep_cli.detection.report.content import LONGEST_NAME, ReportContent, ResultCharter
 from codep_cli.messages import counted, first_few
-from codep_cli.options import as_flags
+from codep_cli.options.declaration import as_flags
 from codep_cli.search.members import relation_operators
 from codep_cli.writing.atomic import replacing
 from codep_cli.writing.figures import labelled_rows

@@ -13,7 +13,7 @@ import polars as pl
 from codep_cli.arrays import Floats
 from codep_cli.errors import CodepError, DataError, EmptyInputError, UsageError, suggest
 from codep_cli.messages import first_few
-from codep_cli.options import FileOptions, ReadOptions
+from codep_cli.options.shared import FileOptions, ReadOptions
 from codep_cli.reading.formats.sources import Content
 from codep_cli.reading.names import LATITUDES, LONGITUDES, cell_name, words_in
 from codep_cli.reading.raw_table import RawTable

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from codep_cli.errors import DataError, EmptyInputError
-from codep_cli.options import FileOptions
+from codep_cli.options.shared import FileOptions
 from codep_cli.reading.formats.memory import NamedColumns, columns_of
 from codep_cli.reading.formats.netcdf import NETCDF_STARTS, Grid, is_xarray, open_netcdf
 from codep_cli.reading.formats.parquet import parquet_columns, partitioned_columns

@@ -10,7 +10,7 @@ import polars as pl
 
 from codep_cli.arrays import Floats
 from codep_cli.messages import warn
-from codep_cli.options import ReadOptions
+from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.formats.memory import pandas_index, pandas_names
 from codep_cli.reading.names import words_in
 from codep_cli.reading.raw_table import RawTable

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import first_few
-from codep_cli.options import ReadOptions
+from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.names import as_cell, axes_last
 from codep_cli.reading.raw_table import RawTable
 from codep_cli.reading.table.gap_codes import code_flaw, gap_codes, is_code

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.errors import DataError, UsageError, choose, suggest
-from codep_cli.options import AlignOptions
+from codep_cli.options.shared import AlignOptions
 from codep_cli.reading.table.index import Index
 from codep_cli.reading.values.date_fields import Datetimes
 from codep_cli.reading.values.dates import in_zone

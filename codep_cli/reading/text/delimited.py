@@ -12,7 +12,7 @@ import polars as pl
 from codep_cli.arrays import Ints
 from codep_cli.errors import DataError, EmptyInputError
 from codep_cli.messages import warn
-from codep_cli.options import FileOptions
+from codep_cli.options.shared import FileOptions
 from codep_cli.reading.formats.sources import Content, as_utf8, decode, single_spaced
 from codep_cli.reading.raw_table import RawTable, require_room
 from codep_cli.reading.text.header import Header, find_header

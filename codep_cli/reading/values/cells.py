@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from codep_cli.options import FileOptions
+from codep_cli.options.shared import FileOptions
 
 Kind = Literal["gap", "number", "date", "time", "text"]
 

@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from codep_cli.errors import DataError
-from codep_cli.options import ReadOptions
+from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.names import as_cell, axes_last, place_in
 from codep_cli.reading.series import Reading
 from codep_cli.reading.table.index import COUNTER_NAMES, DateParts, parts_by_heading
