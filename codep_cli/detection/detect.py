@@ -230,6 +230,7 @@ class DetectJob:
 
     def _read(self) -> Split:
         table = read_series(self.sources, self._resources, **picked(self.options, AlignOptions))
+        table = self.spec.placed(table, self._resources)
         if (np.diff(table.positions) < 0).any():
             table = table.take_series(np.argsort(table.positions))
         copies = 1 + bool(self._preparation.transforms) + bool(self._preparation.holdout)

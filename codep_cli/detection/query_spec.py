@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -121,8 +121,8 @@ class QuerySpec:
             combine=choose("--combine", given.get("combine", "mean"), ("mean", "sum")),
             **{key: given[key] for key in given.keys() & _AS_GIVEN},
         )
-        if "positions" in given and "min_distance" not in given:
-            raise UsageError("--positions goes together with --min-distance.")
+        if "positions" in given and not given.keys() & {"min_distance", "report", "params"}:
+            raise UsageError("--positions goes together with --min-distance or --report.")
         if not 0 <= given.get("min_distance", 0) < math.inf:
             raise UsageError("--min-distance takes kilometres, 0 or more.")
         if given.get("target") and not query.shapes(query.pattern.size, targeted=True):
@@ -153,17 +153,21 @@ class QuerySpec:
                 [numbers[group_of[n]] if n in group_of else ~i for i, n in enumerate(table.names)]
             )
         if self.min_distance is not None:
-            directions = directions_of(self._places(table, resources))
+            directions = directions_of(self._places(table))
         if groups is None and directions is None:
             return None
         return ExcludedPairs(groups, directions, self.min_distance or 0.0)
 
-    def _places(self, table: SeriesTable, resources: Resources) -> Floats:
+    def placed(self, table: SeriesTable, resources: Resources) -> SeriesTable:
+        """With the places that `--positions` gives."""
+        if self.positions is None:
+            return table
+        given = read_places(self.positions, set(table.names), resources)
+        return replace(table, places={**table.places, **given})
+
+    def _places(self, table: SeriesTable) -> Floats:
         """From `--positions`, or else the input's coordinates, or else names like `4S_140W`."""
-        known = dict(table.places)
-        if self.positions is not None:
-            known |= read_places(self.positions, set(table.names), resources)
-        places = [known.get(name) or place_in(name) for name in table.names]
+        places = [table.places.get(name) or place_in(name) for name in table.names]
         if not any(places) and self.positions is None:
             raise UsageError(
                 f"--min-distance needs --positions, as {table.source} has no coordinates."

@@ -11,8 +11,12 @@ from xml.etree.ElementTree import TreeBuilder
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from codep_cli import UsageError, detect
+from codep_cli.detection.report.labels import labels_of
+from codep_cli.detection.report.maps import Map
 from codep_cli.detection.report.page import page_of
 from tests.detection.test_detect import rows_of, write_series
 from tests.oracle.search import scorer
@@ -43,7 +47,10 @@ def text_of(element):
 
 def table_of(page):
     rows = page.findall(".//table[@id='results']/tbody/tr")
-    return [[cell.get("data-value", text_of(cell)) for cell in row] for row in rows]
+    return [
+        [cell.get("data-value", text_of(next(cell.iter("summary"), cell))) for cell in row]
+        for row in rows
+    ]
 
 
 def test_the_page_has_the_results_and_needs_nothing_else(codep, fixtures):
@@ -108,6 +115,41 @@ def test_the_sides_that_are_drawn_have_the_score(measure):
         found.results["similarity"], page_of(found._findings).charted_results, strict=False
     ):
         assert np.corrcoef(charted.lines)[0, 1] == pytest.approx(score)
+
+
+@pytest.mark.parametrize("transform", ["none", "diff"])
+def test_the_spread_is_what_the_fit_on_the_searched_rows_leaves(transform):
+    series = made_up("factors", 3, 80, seed=6) * np.c_[[1, 30, 0.2]] + 5
+    found = detect(series.T, target="s0", min_size=3, holdout=0.25, transform=transform)
+    (charted,), n_searched = page_of(found._findings).charted_results, found.stats["nRows"]
+    left, *right = np.diff(series) if transform == "diff" else series
+    design = np.c_[np.ones(len(left)), np.transpose(right)]
+    residuals = left - design @ np.linalg.lstsq(design[:n_searched], left[:n_searched])[0]
+    expected = residuals.cumsum() if transform == "diff" else residuals
+    assert charted.spread.values == pytest.approx(expected, abs=1e-9)
+
+
+@given(st.sets(st.tuples(*[st.text("ab /1", max_size=3)] * 3), min_size=1), st.integers(0, 90))
+def test_no_two_names_get_one_label(parts, padding):
+    names = {("x" * padding).join(own) for own in parts}
+    labels = labels_of(names)
+    assert len(set(labels.values())) == len(names)
+    assert all(labels[name] == name for name in names if len(name) <= 60)
+
+
+def test_a_map_across_the_date_line_is_in_one_piece():
+    places = Map.of({"west": (0, 170), "middle": (10, -179), "east": (-10, -160)}).places
+    assert places["west"][0] < places["middle"][0] < places["east"][0]
+    assert places["middle"][1] < places["west"][1] < places["east"][1]
+
+
+def test_a_series_that_is_left_out_is_not_also_told_as_filled(codep):
+    series = made_up("noise", 4, 200, seed=7)
+    series[0], series[:2, 50] = 1, np.nan
+    write_series("in.csv", series)
+    codep("detect", "in.csv", "--missing", "ffill", "--report", "r.html")
+    told = {text_of(own).split()[0]: own.tail.strip() for own in opened().iter("summary")}
+    assert told == {"Filled": "s1", "Left": "s0"}
 
 
 def test_a_result_that_one_row_carries_is_marked(codep):

@@ -1,56 +1,30 @@
-"""What the report shows, and the scoring that its charts need."""
+"""Gathers what the report of a search shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from markupsafe import escape
 
-from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.runtime.resources import Resources
-from codep_cli.search.catalogue import MEASURES
-from codep_cli.search.query import Query, Shape
-from codep_cli.search.records import Records, record_type
-from codep_cli.search.rescoring import Rescorer
-from codep_cli.series.gaps import FEWEST_ROWS, Split
-from codep_cli.series.standardise import average_ranks, unit_vectors
+from codep_cli.detection.formatting import Findings
+from codep_cli.detection.parameters import keywords_in
+from codep_cli.detection.report.document import file_name, source_of
+from codep_cli.detection.report.labels import short
+from codep_cli.detection.report.leading import ResultCharter, ResultCharts
+from codep_cli.detection.report.maps import Map
+from codep_cli.options.declaration import as_flags
+from codep_cli.reading.names import place_in
+from codep_cli.search.query import Query
+from codep_cli.series.gaps import Split
+from codep_cli.series.table import Omission, SeriesTable
 
-LONGEST_NAME = 60  # longer ones are cut short
-
-_WINDOWS = 80
-_WINDOW_SHARE = 0.1  # of the rows
-_SHORTEST_WINDOW = 20
-_CARRIED = 0.2  # one row carries a result that loses this share of its score without it
-_DIFFERENCES = {"returns", "log-returns", "diff"}
-
-
-class RollingScores(NamedTuple):
-    """The scores of some results in a window that moves over the rows."""
-
-    window: int
-    ends: Ints  # the last row of each window
-    scores: Floats
-
-
-class DecisiveRow(NamedTuple):
-    """One row, without which a result scores far less."""
-
-    row: int
-    score_without: float
-
-
-@dataclass(frozen=True)
-class ResultCharts:
-    """What the report draws for a leading result, over the searched and the held-out rows."""
-
-    labels: list[list[int]]  # for each line, the places of the members that it is made of
-    lines: Floats
-    drawn_as: str
-    points: NDArray[Any] | None  # the two sides, row by row
-    rolling: RollingScores
-    pairs: Floats  # between the members, without their signs
-    decisive_row: DecisiveRow | None
+_MOST_LISTED = 2000
+_TABLE_BYTES = 2_500_000
+_ROW_BYTES, _MEMBER_BYTES = 550, 50  # of markup and figures
+_CHARTED = 20
+_RECURRING = 15
+_BATCH = 200_000
 
 
 @dataclass(frozen=True)
@@ -61,146 +35,106 @@ class ReportContent:
     query: Query
     flags: list[str]
     split: Split
+    omissions: list[Omission]
     n_candidates: int
     n_results: int
     n_results_estimated: bool
     n_surrogates: int | None
     complete: bool
     trends: bool
-    standardised: bool  # whether the score is a correlation, and so comparable on any rows
+    advice: Sequence[str]  # why there are no results, and what would give some
     pair_measure: str
     best: pl.DataFrame  # the results in the table, with members as lists
     charted_results: list[ResultCharts]
     recurring: list[tuple[str, int]]  # series, each with the number of results that it is in
+    map: Map | None
+
+    @property
+    def standardised(self) -> bool:
+        """Whether scores on any rows can be compared."""
+        return self.query.traits.standardises
+
+    @property
+    def score_range(self) -> list[float]:
+        """What a chart of scores always shows, so that it does not magnify a steady one."""
+        return [0.0, self.query.traits.highest or 0.0] if self.standardised else []
 
 
-class ResultCharter:
-    """Scores a few results again, from their members alone, on whichever rows a chart needs."""
-
-    def __init__(self, split: Split, query: Query, resources: Resources) -> None:
-        self._split, self._query, self._resources = split, query, resources
-        # A multipole of two is an absolute correlation, and the sign is worth seeing.
-        measure = "pearson" if query.traits.weights == "eigenvector" else query.measure
-        pair = Shape(1, 1) if MEASURES[measure].two_sided else Shape(2, 0)
-        self.pair_query = Query(measure, pair, combine=query.combine, bins=query.bins)
-
-    def charted_results(self, records: Records, frame: pl.DataFrame) -> list[ResultCharts]:
-        """`frame` starts with the same results, with their members as lists."""
-        if not len(records):
-            return []
-        split, records = self._narrowed(self._split, records)
-        rolling = self._rolling(split, records)
-        return [
-            self._charted(
-                *self._narrowed(split, records[at : at + 1]),
-                rolling._replace(scores=rolling.scores[:, at]),
-                frame["weights"][at].to_numpy()
-                if self._query.traits.weights == "eigenvector"
-                else None,
-            )
-            for at in range(len(records))
-        ]
-
-    def _narrowed(self, split: Split, records: Records) -> tuple[Split, Records]:
-        """Only the series in these results, and the results renumbered to suit."""
-        records = records.copy()
-        series, records["members"] = self._query.members.narrowed(records["members"])
-        return split.of_series(series), records
-
-    def _scores(self, split: Split, records: Records, rows: slice | Bools) -> Floats:
-        return Rescorer(split.on(rows).values, self._query, self._resources)(records)
-
-    def _rolling(self, split: Split, records: Records) -> RollingScores:
-        n_rows = split.whole.n_rows
-        shortest = max(FEWEST_ROWS, min(_SHORTEST_WINDOW, n_rows // 2))
-        window = max(shortest, round(_WINDOW_SHARE * n_rows))
-        stops = np.unique(np.linspace(window, n_rows, _WINDOWS).round().astype(np.int64))
-        scores = [self._scores(split, records, slice(stop - window, stop)) for stop in stops]
-        return RollingScores(window, stops - 1, np.array(scores))
-
-    def _charted(
-        self, split: Split, record: Records, rolling: RollingScores, mix: Floats | None
-    ) -> ResultCharts:
-        query = self._query
-        present = record["members"][0] >= 0
-        members = record["members"][0][present]
-        series, signs = query.members.series(members), query.members.signs(members).astype(float)
-        values = split.on(slice(None)).values[series]
-        values = average_ranks(values) if query.traits.on_ranks else values
-        places, n_left = list(range(len(members))), int(present[: query.pattern.left].sum())
-        if query.traits.two_sided:
-            labels = [places[:n_left], places[n_left:]]
-        elif mix is None:
-            labels = [[place] for place in places]
-        else:  # the weightiest member against the mix of the others that cancels it
-            lone = int(np.abs(mix).argmax())
-            labels, signs = [[lone], places[:lone] + places[lone + 1 :]], -mix * np.sign(mix[lone])
-            signs[lone] = 1
-        with np.errstate(all="ignore"):
-            sides = self._sides(values, signs, labels, split.searched.n_rows)
-            lines, drawn_as = self._over_time(sides, split)
-        return ResultCharts(
-            labels,
-            lines,
-            drawn_as,
-            None if query.traits.has_bins else self._centred(sides, split),
-            rolling,
-            self._pairs(split, series),
-            self._decisive_row(split, record, sides),
-        )
-
-    def _sides(
-        self, values: Floats, weights: Floats, labels: list[list[int]], n_searched: int
-    ) -> Floats:
-        """Distances keep their units. All else is in standard deviations of the searched rows."""
-        if self._query.traits.has_units:
-            merge = np.mean if self._query.combine == "mean" else np.sum
-            return np.array([merge(values[places], axis=0) for places in labels])
-        values = _in_deviations(values, n_searched)
-        sides = np.array([weights[places] @ values[places] for places in labels])
-        return _in_deviations(sides, n_searched)
-
-    def _centred(self, sides: Floats, split: Split) -> Floats:
-        if self._query.traits.has_units:
-            return sides
-        return sides - sides[:, : split.searched.n_rows].mean(axis=1, keepdims=True)
-
-    def _over_time(self, sides: Floats, split: Split) -> tuple[Floats, str]:
-        """Moves look like noise however well they agree, so they are added up again."""
-        transforms = {transform.name for transform in split.transforms}
-        ranked = self._query.traits.on_ranks or "rank" in transforms
-        if self._query.traits.has_units:
-            words = "values"
-        else:
-            words = "standardised ranks" if ranked else "standardised values"
-        if not transforms & _DIFFERENCES:
-            return self._centred(sides, split), words.capitalize()
-        moves = sides - sides.mean(axis=1, keepdims=True) if ranked else sides
-        return moves.cumsum(axis=1), f"Running total of {words.replace('values', 'moves')}"
-
-    def _pairs(self, split: Split, series: Ints) -> Floats:
-        """Filled below the diagonal."""
-        below = np.tril_indices(len(series), -1)
-        pairs = np.zeros(len(below[0]), record_type(self.pair_query.pattern))
-        pairs["members"] = np.stack(below, axis=1)
-        square = np.full((len(series), len(series)), np.nan)
-        scorer = Rescorer(split.searched.values[series], self.pair_query, self._resources)
-        square[below] = scorer(pairs)
-        return square
-
-    def _decisive_row(self, split: Split, record: Records, sides: Floats) -> DecisiveRow | None:
-        """The suspect adds most to the sides' product. No row can shorten a distance."""
-        n_searched, score = split.searched.n_rows, float(record["score"][0])
-        if self._query.traits.has_units or n_searched <= FEWEST_ROWS or score <= 0:
-            return None
-        units = unit_vectors(sides[:, :n_searched])
-        shares = units if self._query.traits.standardises else np.abs(units)
-        row, rows = int(shares.prod(axis=0).argmax()), np.arange(split.whole.n_rows)
-        without = float(self._scores(split, record, (rows < n_searched) & (rows != row))[0])
-        return None if without > (1 - _CARRIED) * score else DecisiveRow(row, without)
+def content_of(findings: Findings) -> ReportContent:
+    searched = findings.split.searched
+    query, bests = findings.query, findings.formatter.surrogate_bests
+    row_bytes = _ROW_BYTES + query.pattern.size * max(map(_member_bytes, searched.names))
+    records = next(findings.results.batches(min(_MOST_LISTED, max(1, _TABLE_BYTES // row_bytes))))
+    best = findings.formatter(records, "lists")
+    charter = ResultCharter(findings.split, query, findings.context.resources)
+    return ReportContent(
+        source=source_of(findings.parameters["inputPath"]),
+        query=query,
+        flags=_flags(findings),
+        split=findings.split,
+        omissions=omissions_of(searched),
+        n_candidates=findings.n_candidates,
+        n_results=findings.estimated_count or len(findings.results),
+        n_results_estimated=findings.estimated_count is not None,
+        n_surrogates=None if bests is None else len(bests),
+        complete=findings.complete,
+        trends=findings.trends,
+        advice=getattr(findings, "advice", []),
+        pair_measure=charter.pair_query.measure,
+        best=best,
+        charted_results=charter.charted_results(records[:_CHARTED], best),
+        recurring=_recurring(findings),
+        map=_map(searched),
+    )
 
 
-def _in_deviations(values: Floats, n_searched: int) -> Floats:
-    """Scaled by the largest value first, so that no square overflows."""
-    values = values / np.abs(values[:, :n_searched]).max(axis=1, keepdims=True)
-    return values / values[:, :n_searched].std(axis=1, keepdims=True)
+def omissions_of(table: SeriesTable) -> list[Omission]:
+    """A series that was filled and then left out is told of only as left out."""
+    omissions, used = [], set(table.names)
+    for omission in table.omissions:
+        if omission.kind == "filled" and not used.issuperset(omission.names):
+            # Its own reason counts the cells of those that went.
+            names = [name for name in omission.names if name in used]
+            omission = Omission("filled", names, "each with the value before it")
+        omissions += [omission] * bool(omission.names)
+    return omissions
+
+
+def _member_bytes(name: str) -> int:
+    """A label comes twice in a row. A whole name is in a tooltip and in the filter's list."""
+    label = short(name)
+    in_full = 0 if label == name else 3 * len(ascii(escape(name)))
+    return _MEMBER_BYTES + 2 * len(ascii(str(escape(label)))) + in_full
+
+
+def _map(table: SeriesTable) -> Map | None:
+    places = {name: table.places.get(name) or place_in(name) for name in table.names}
+    known = {name: place for name, place in places.items() if place}
+    return Map.of(known) if len(set(known.values())) > 1 else None
+
+
+def _flags(findings: Findings) -> list[str]:
+    query, keywords = findings.query, keywords_in(findings.parameters)
+    keywords |= {
+        key: file_name(keywords[key]) for key in ("groups", "positions") if key in keywords
+    }
+    for key in ("partition", "seed"):
+        keywords[key] = keywords[key] or False
+    keywords["join"] = keywords.get("join") == "inner" and "inner"
+    lists = {
+        key: ",".join(map(str, x)) for key, x in keywords.items() if isinstance(x, list | tuple)
+    }
+    asked = {"measure": query.measure, "pattern": str(query.pattern)} | keywords | lists
+    return [" ".join(words) for words in as_flags(asked)]
+
+
+def _recurring(findings: Findings) -> list[tuple[str, int]]:
+    """Counted over all results, also those that the table has no room for."""
+    names = findings.split.searched.names
+    counts = np.zeros(len(names), np.int64)
+    for records in findings.results.batches(_BATCH):
+        members = records["members"]
+        series = findings.query.members.series(members[members >= 0])
+        counts += np.bincount(series, minlength=len(names))
+    leaders = np.argsort(-counts, kind="stable")[:_RECURRING]
+    return [(names[series], int(counts[series])) for series in leaders if counts[series]]

@@ -1,0 +1,51 @@
+"""Fills a report's template and writes the page. Jinja escapes every value."""
+
+import math
+from pathlib import PurePath
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from codep_cli.detection.report import charts
+from codep_cli.detection.report.labels import short
+from codep_cli.messages import counted, first_few
+from codep_cli.writing.atomic import replacing
+
+
+def write_page(template: str, target: str, /, **values: Any) -> None:
+    """Macros see `values` too. `decimals` among them sets how the filter `score` rounds."""
+    templates = Environment(
+        loader=PackageLoader("codep_cli.detection.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "counted": counted,
+        "short": short,
+        "figure": _figure,
+        "score": lambda value: _figure(value, values.get("decimals", 3)),
+    }
+    templates.globals |= {"charts": charts, "zip": zip, **values}
+    html = templates.get_template(template).render()
+    with replacing(target) as file:
+        file.write(html.encode(errors="backslashreplace"))
+
+
+def source_of(paths: Any) -> str:
+    """What a page's title calls the inputs."""
+    named = [file_name(path) for path in (paths if isinstance(paths, list) else [paths]) if path]
+    return first_few([name for name in named if name != "-"], 3) or "the data"
+
+
+def file_name(path: str) -> str:
+    """A report gets passed around, and a folder or a signed address is nobody else's business."""
+    return PurePath(path.partition("?")[0] if "://" in path else path).name
+
+
+def _figure(value: float | None, decimals: int = 3) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    plain = value == 0 or 1e-3 <= abs(value) < 1e6
+    return (f"{value:.{decimals}f}" if plain else f"{value:.2e}").replace("-", "−")
