@@ -1,6 +1,7 @@
 """Parses named choices, some of which take numbers, such as `minkowski:3`."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -36,8 +37,11 @@ class Menu(NamedTuple):
         return f"{', '.join(self.forms[:-1])} or {self.forms[-1]}"
 
     def parse(self, text: str) -> Choice:
-        word, colon, rest = str(text).partition(":")
-        forms = {form.partition(":")[0].rstrip("["): form for form in self.forms}
+        forms = {re.split(r"\[|:[A-Z]", form)[0]: form for form in self.forms}
+        parts = str(text).split(":")
+        is_compound = any(name.startswith(f"{parts[0].strip().lower()}:") for name in forms)
+        n_words = 1 + (is_compound and len(parts) > 1 and parts[1].strip().isalpha())
+        word, colon, rest = ":".join(parts[:n_words]), parts[n_words:], ":".join(parts[n_words:])
         name = choose(self.flag, word, forms)
         form, limit = forms[name], self.limits.get(name, math.inf)
         letters = [letter for letter in form if letter.isupper()]
@@ -59,7 +63,11 @@ class Menu(NamedTuple):
 
 TRANSFORMS = Menu(
     "--transform",
-    ("returns", "log-returns", "diff", "fracdiff:D", "rank", "zscore", "unit", "winsorize:Q"),
+    (
+        *("returns", "log-returns", "diff", "fracdiff:D", "log"),
+        *("detrend", "anomaly[:N]", "anomaly:day", "anomaly:week", "residual:mean"),
+        *("residual:pca:K", "rank", "zscore", "unit", "winsorize:Q"),
+    ),
     {"fracdiff": 10, "winsorize": 0.5},
 )
 METRICS = Menu(

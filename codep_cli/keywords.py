@@ -112,7 +112,7 @@ def _described(option: Option, options: Mapping[str, Option]) -> str:
 
 def _as_hinted(option: Option, value: Any) -> Any:
     hint, typed = option.hint, value
-    if hint is not Any and type(value) not in get_args(hint):
+    if hint is not Any and not {type(value), object} & set(get_args(hint)):
         plain = _plain(value)
         try:
             # To Pydantic, True is as good a number as 1.

@@ -12,9 +12,10 @@ from codep_cli.cli.flags import FOUND, PARTIAL, DetectFlags
 from codep_cli.cli.output import Delivery
 from codep_cli.cli.terminal import print_table, printable, progress_bar
 from codep_cli.detection.detect import DetectJob, DetectListener, detect
-from codep_cli.detection.formatting import decimals_for, layout_for
+from codep_cli.detection.formatting import decimals_for, layout_for, readable
 from codep_cli.detection.refusal import TooManyResultsError
 from codep_cli.detection.result import Detection, make_folder
+from codep_cli.detection.walk_forward import WalkForward
 from codep_cli.errors import UsageError
 from codep_cli.messages import counted, note, notes_are_shown
 from codep_cli.options.declaration import as_flags
@@ -63,7 +64,8 @@ class _Listener(DetectListener):
         delivery = self._delivery = Delivery(self._flags, job.files, others)
         to_files = bool(delivery.file or folder)
         if delivery.wants_table and not to_files:
-            self.preview = min(self._query.top_k or _SHOWN, _MOST_SHOWN)
+            most = _MOST_SHOWN if self._query.per_target else _SHOWN
+            self.preview = min(self._query.top_k or most, _MOST_SHOWN)
         self.layout = "flat"
         if job.progressive:
             self.on_found = live = _LivePrinter(delivery, to_files or "report" in job.options)
@@ -84,7 +86,7 @@ class _Listener(DetectListener):
             if self.on_found:
                 self.on_found(detection.head(1, self.layout).clear())  # a header for no results
             elif self.preview:
-                _print_best(detection, self.preview)
+                _print_best(detection, self.preview, self._query)
             elif not delivery.file and (
                 delivery.has_format or "output" in self._flags or not folder
             ):
@@ -96,6 +98,10 @@ class _Listener(DetectListener):
             note(f"Wrote the report to {report}.")
         if notes_are_shown():
             _advise(self._query, detection.head(_MOST_SHOWN, "flat"))
+            for sentence in detection.advice:
+                note(sentence)
+            if isinstance(detection, WalkForward):
+                _sum_up(detection.stats)
 
 
 class _LivePrinter:
@@ -123,22 +129,19 @@ class _LivePrinter:
         self._started = True
 
 
-def _print_best(detection: Detection, count: int) -> None:
+def _print_best(detection: Detection, count: int, query: Query) -> None:
     best = detection.head(count, "flat")
     total = counted(detection.estimated_count or len(detection), "result")
     if len(best) < (detection.estimated_count or len(detection)):
         about = "about " if detection.estimated_count else ""
         total = f"The best {len(best):,} of {about}{total}. Give -o FILE to get them all"
-    table = best.select(
-        "relation",
-        pl.col("sim").alias("score"),
-        (pl.col("sim") - pl.col("jump")).alias("best part"),
-        *(check for check in ("holdout", "p_value") if check in best.columns),
-    )
+    table = readable(best, query)
     print_table(table.columns, table.rows(), f"{total}.", decimals=decimals_for(best["sim"]))
 
 
 def _advise(query: Query, best: pl.DataFrame) -> None:
+    if query.traits.predicts:  # its default --min-gain sees to both
+        return
     idle = (best["jump"] < _NO_GAIN * best["sim"].abs()).sum()
     if 2 * idle > len(best) and query.min_jump is None:
         note(
@@ -147,3 +150,13 @@ def _advise(query: Query, best: pl.DataFrame) -> None:
         )
     elif 2 * best["jump"].null_count() > len(best) and query.pattern.size > 2:
         note("Most of these results are plain pairs. --min-size 3 keeps only the larger groups.")
+
+
+def _sum_up(stats: dict[str, Any]) -> None:
+    if stats["medianHoldout"] is not None:
+        note(
+            f"Over {counted(len(stats['windows']), 'window')}, the median score is "
+            f"{stats['medianScore']:.3f}, and {stats['medianHoldout']:.3f} on the rows that "
+            f"follow. {stats['nRecurring']:,} of {counted(stats['nRelations'], 'relation')} came "
+            "back in another window."
+        )

@@ -2,72 +2,57 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
-import polars as pl
 
-from codep_cli.arrays import Floats
-from codep_cli.detection.formatting import Findings, ResultFormatter, ResultLayout
-from codep_cli.detection.parameters import parameters_of, read_parameters, suited_to
+from codep_cli.detection.parameters import read_parameters, suited_to
 from codep_cli.detection.query_spec import QuerySpec
-from codep_cli.detection.refusal import TooManyResultsError, remedies_for
 from codep_cli.detection.result import Detection
-from codep_cli.errors import UsageError, choose, require_at_least
+from codep_cli.detection.searcher import Searcher, SearchListener
+from codep_cli.detection.walk_forward import walk_forward
+from codep_cli.errors import DataError, UsageError, choose, require_at_least
 from codep_cli.jit import loading_seconds
 from codep_cli.keywords import public
-from codep_cli.messages import counted, note, warn
-from codep_cli.options.declaration import picked
+from codep_cli.options.declaration import flag_of
 from codep_cli.options.search import DetectOptions
-from codep_cli.options.shared import AlignOptions
+from codep_cli.reading.confounds import confound_files, read_with_covariates
 from codep_cli.reading.formats.opening import is_path
-from codep_cli.reading.series import read_series
-from codep_cli.runtime.blocks import Progress, ignore_progress, ignore_step, one_blas_thread
+from codep_cli.reading.table.time_selection import rows_within
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
-from codep_cli.runtime.workers import Backend, BackendSpec
+from codep_cli.runtime.workers import BackendSpec
 from codep_cli.search.cluster_walk import TREE_BYTES_PER_PAIR
-from codep_cli.search.collecting import ResultOverflow, SearchControl
-from codep_cli.search.engine import Search, search
-from codep_cli.search.journal import claim
-from codep_cli.search.problem import Problem, SearchContext
-from codep_cli.search.records import Records
-from codep_cli.search.rescoring import Rescorer
-from codep_cli.search.scores.measure import (
-    fitted_to_search,
-    measure_class,
-    search_bytes,
-)
-from codep_cli.search.significance import SURROGATE_COPIES, surrogate_bests
-from codep_cli.search.walks import (
-    BOUNDING,
-    LOADING,
-    READING,
-    STAGES,
-    WRITING,
-    two_figures,
-)
-from codep_cli.series.diagnosis import LEADING, diagnose, warn_of_spikes
-from codep_cli.series.gaps import Preparation, Split, split_block
+from codep_cli.search.problem import SearchContext
+from codep_cli.search.scores.measure import search_bytes
+from codep_cli.search.significance import SURROGATE_COPIES
+from codep_cli.search.walks import LOADING, READING, STAGES
+from codep_cli.series.gaps import FEWEST_ROWS, Preparation, block_of
+from codep_cli.series.residuals import COPIES_TO_FIT
+from codep_cli.series.split import Split
+from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import parse_transforms
+from codep_cli.series.windows import Windows
 from codep_cli.writing.atomic import check_targets
 
-DEFAULT_MAX_RESULTS = 50_000_000
-_COUNTED_FOR_PREVIEW = 2_000_000  # past this many results, a preview estimates their number
-_SURROGATES = "Search surrogates"
+_ONLY_AT_THE_END = "no result is known to be kept until the search ends"
+# Options that exclude each other, and why.
+_CLASHES = {
+    ("progressive", "null"): "no p-value is known until the searches end",
+    ("progressive", "per_target"): _ONLY_AT_THE_END,
+    ("progressive", "distinct"): _ONLY_AT_THE_END,
+    ("progressive", "max_per_series"): _ONLY_AT_THE_END,
+    ("window", "holdout"): "each window's results are scored on the --step rows after it",
+    ("window", "progressive"): "the windows are written together",
+    ("window", "checkpoint"): "that holds one search. --from and --to cut a long job into parts",
+}
 
 
-class DetectListener:
-    """Hooks for a caller, such as the command, that shows a search as it runs."""
-
-    progress: Progress = staticmethod(ignore_progress)
-    announce: Callable[[str], None] = staticmethod(ignore_step)  # gets the name of each step
-    on_found: Callable[[pl.DataFrame], object] | None = None
-    layout: ResultLayout = "lists"  # of the frames that `on_found` gets
-    preview: int | None = None  # rather than refuse too many results, keep this many of the best
+class DetectListener(SearchListener):
+    """The hooks of a search, and one for the start of the job."""
 
     def begin(self, job: "DetectJob") -> None:
         """Called once the options are settled, before anything is read."""
@@ -131,23 +116,25 @@ class DetectJob:
         if not self.sources:
             raise UsageError("Give a file of series, or --params with an inputPath.")
         self.spec = QuerySpec.of(self.options)
+        self.windows = Windows.of(self.options)
         self._preparation = Preparation(
             parse_transforms(get("transform")),
             get("missing", "auto"),
             get("n_vectors"),
             get("n_dimensions"),
             get("partition", 0),
-            get("holdout"),
+            keeps_gaps=self.windows is not None,
         )
+        if "holdout" in self.options:
+            self.options["holdout"] = _share_or_time(get("holdout"))
         self._strategy = choose(
             "--strategy", get("strategy", "auto"), ("auto", "clusters", "anchors")
         )
         self._resources = Resources.of(get("threads"), get("memory"))
         self._resources.plan(self._peak_bytes)
         self.backend_spec = BackendSpec(get("scheduler"), get("checkpoint"))
-        self._max_results = get("max_results", DEFAULT_MAX_RESULTS)
         self.progressive = bool(get("progressive"))
-        require_at_least("--max-results", self._max_results, 1)
+        require_at_least("--max-results", get("max_results"), 1)
         require_at_least("--null", get("null"), 1)
         require_at_least("--seed", get("seed"), 0)
         if not 0 < get("time_limit", 1) < math.inf:
@@ -157,16 +144,16 @@ class DetectJob:
                 "--progressive needs --tau without --top-k: no result is known to be among the "
                 "best until the search ends."
             )
-        if self.progressive and get("null"):
-            raise UsageError(
-                "--progressive cannot go with --null: no p-value is known until the searches end."
-            )
+        for (one, other), reason in _CLASHES.items():
+            if get(one) and get(other):
+                raise UsageError(f"{flag_of(one)} cannot go with {flag_of(other)}: {reason}.")
 
     @property
     def files(self) -> list[str | None]:
         """Those that the job reads, which no output may replace."""
         inputs = [*self.sources, *map(self.options.get, ("groups", "positions", "params"))]
-        return [os.fspath(each) for each in inputs if each is not None and is_path(each)]
+        paths = [os.fspath(each) for each in inputs if each is not None and is_path(each)]
+        return [*paths, *confound_files(self.options)]
 
     @property
     def targets(self) -> list[str]:
@@ -176,48 +163,22 @@ class DetectJob:
         ]
 
     def run(self, listener: DetectListener) -> Detection:
-        with ExitStack() as job, self.backend_spec.opened(self._resources) as backend:
-            return self._run(listener, backend, job)
-
-    def _run(self, listener: DetectListener, backend: Backend, job: ExitStack) -> Detection:
-        query, stopwatch = self.spec.query, Stopwatch(*STAGES)
+        stopwatch, resources, spec = Stopwatch(*STAGES), self._resources, self.spec
         stopwatch.set_aside(LOADING, loading_seconds)
-        with stopwatch.stage(READING):
-            split = self._read()
-            table = split.searched
-            self._resources = fitted_to_search(self._resources, table.values, query)
-            targets = self.spec.targets(table)
-            excluded_pairs = self.spec.excluded_pairs(table, self._resources)
-            table.warn_now_and_last(job)
-            trends, spiky = diagnose(table, outliers_matter=not query.traits.on_ranks)
-        if trends and "null" in self.options and not self.options.get("allow_levels"):
-            raise UsageError(
-                "A p-value among trending series says little. Use --transform log-returns or "
-                "diff, or insist with --allow-levels."
-            )
-        if backend.checkpoint:
-            claim(backend.checkpoint, table.values, query, targets, excluded_pairs)
-        with stopwatch.stage(LOADING):
-            measure_class(query)
-        context = SearchContext(
-            self._resources, stopwatch, self._strategy, self.options.get("seed", 0)
-        )
-        start = partial(
-            search, table.values, query, context, targets=targets, excluded=excluded_pairs
-        )
-        with one_blas_thread():
-            with stopwatch.stage(BOUNDING):
-                found, formatter, estimate = self._search(start, split, trends, listener, backend)
-            if spiky.any():
-                with stopwatch.stage(WRITING):
-                    leaders = next(found.results.batches(LEADING))
-                    warn_of_spikes(formatter.to_check(leaders, spiky))
-            if "null" in self.options:
-                with stopwatch.stage(_SURROGATES):
-                    formatter.surrogate_bests = self._surrogates(found, listener, backend)
-        parameters = parameters_of(self.sources, query, self.options)
-        formatter.keep_only_scoring(many=len(found.results) > table.n_series)
-        return Detection(Findings.of(found, split, formatter, parameters, trends, estimate))
+        context = SearchContext(resources, stopwatch, self._strategy, self.options.get("seed", 0))
+        with ExitStack() as job, self.backend_spec.opened(resources) as backend:
+            searcher = Searcher(self.sources, self.options, spec, context, listener, backend)
+            with stopwatch.stage(READING):
+                table, transforms = self._read(), self._preparation.transforms
+                split = None if self.windows else self._split(table)
+                table = split.searched if split else table
+                targets, excluded = spec.targets(table), spec.excluded_pairs(table, resources)
+                table.warn_now_and_last(job)
+                diagnosis = split and searcher.diagnosis(split)
+            if split and diagnosis:
+                return Detection(searcher.findings(split, targets, excluded, diagnosis))
+            assert self.windows is not None
+            return walk_forward(searcher, table, transforms, self.windows, targets, excluded)
 
     def _peak_bytes(self, n_series: int, n_rows: int) -> float:
         """Hold-out rows and surrogates each have a measure of their own."""
@@ -228,89 +189,48 @@ class DetectJob:
         size += SURROGATE_COPIES * 8 * n_series * n_rows * bool(get("null"))
         return size + TREE_BYTES_PER_PAIR * n_series**2 * (self._strategy == "clusters")
 
-    def _read(self) -> Split:
-        table = read_series(self.sources, self._resources, **picked(self.options, AlignOptions))
-        table = self.spec.placed(table, self._resources)
+    def _read(self) -> SeriesTable:
+        options: Any = self.options
+        table = read_with_covariates(self.sources, self._resources, options)
         if (np.diff(table.positions) < 0).any():
             table = table.take_series(np.argsort(table.positions))
-        copies = 1 + bool(self._preparation.transforms) + bool(self._preparation.holdout)
+        copies = 1 + bool(self._preparation.transforms) + ("holdout" in options)
+        copies += COPIES_TO_FIT * bool(table.covariates)
         self._resources.require(copies * table.values.nbytes, "Preparing the series")
-        return split_block(table, self._preparation)
+        return self.spec.placed(block_of(table, self._preparation), self._resources)
 
-    def _holdout(self, split: Split) -> Rescorer | None:
-        if not split.held_out:
-            return None
-        query, later = self.spec.query, split.on(split.held_out)
-        if not query.traits.standardises and abs(later.n_rows - split.searched.n_rows) > 1:
-            note(
-                f"{query.measure} scores rise as rows get fewer. With --holdout 0.5, the "
-                "searched and the held-out scores can be compared."
-            )
-        return Rescorer(later.values, query, self._resources)
+    def _split(self, block: SeriesTable) -> Split:
+        holdout = self.options.get("holdout")
+        n_searched = block.n_rows - (0 if holdout is None else _n_held_out(block, holdout))
+        split = Split.at(block, n_searched, self._preparation.transforms)
+        if split.searched.n_series < 2:
+            reason = split.searched.omissions[-1].reason
+            raise DataError(f"{block.source}: fewer than two series vary; the rest are {reason}.")
+        return split
 
-    def _surrogates(self, found: Search, listener: DetectListener, backend: Backend) -> Floats:
-        """The best score in each. With no results there is nothing to test."""
-        if not (found.complete and len(found.results)):
-            return np.empty(0)
-        asked, spent = self.options["null"], found.problem.context.stopwatch.seconds[BOUNDING]
-        left = self.options.get("time_limit", math.inf) - spent
-        listener.announce("Searching surrogates")
-        bests = surrogate_bests(
-            found,
-            asked,
-            SearchControl(time_limit=left, progress=listener.progress, backend=backend),
+
+def _share_or_time(holdout: Any) -> float | str:
+    try:
+        number = float(holdout)
+    except (ValueError, TypeError):
+        return str(holdout)
+    if not (0 < number < 1 or re.fullmatch(r"[12]\d{3}(\.0)?", str(holdout))):
+        raise UsageError(
+            f"--holdout takes a share between 0 and 1, such as 0.3, or a date; not {number:g}."
         )
-        if len(bests) < asked:
-            found.complete = False
-            done = counted(len(bests), "surrogate")
-            warn(f"--time-limit stopped --null, so the p-values rest on {done} of {asked:,}.")
-        return bests
+    return number if number < 1 else f"{number:.0f}"
 
-    def _search(
-        self,
-        start: Callable[[SearchControl], Search],
-        split: Split,
-        trends: bool,
-        listener: DetectListener,
-        backend: Backend,
-    ) -> tuple[Search, ResultFormatter, int | None]:
-        """With the estimated count, if there were too many results and the best were kept."""
-        limit, estimate = self._max_results, None
-        formatter: Any = None
 
-        def prepare_formatter(problem: Problem) -> None:
-            nonlocal formatter
-            formatter = ResultFormatter(problem, split.searched, self._holdout(split))
-
-        def report(records: Records) -> None:
-            if listener.on_found:
-                listener.on_found(formatter(records, listener.layout))
-
-        # A preview is another search, which the checkpoint is not for.
-        previews = listener.preview and not backend.checkpoint
-        unlimited = self.progressive or self.spec.query.top_k
-        control = SearchControl(
-            (math.inf if unlimited else _COUNTED_FOR_PREVIEW) if previews else limit,
-            self.options.get("time_limit", math.inf),
-            listener.progress,
-            report if self.progressive else None,
-            listener.announce,
-            backend,
-            prepare_formatter,
+def _n_held_out(block: SeriesTable, holdout: float | str) -> int:
+    if isinstance(holdout, float):
+        later = round(holdout * block.n_rows)
+    elif block.index.dtype.kind != "M":
+        raise UsageError(f"{block.source} has no dates, so --holdout takes a share, such as 0.3.")
+    else:
+        later = int(np.count_nonzero(rows_within(block, "--holdout", start=holdout)))
+    if min(later, block.n_rows - later) < FEWEST_ROWS:
+        raise DataError(
+            f"{block.source}: --holdout {holdout} splits the rows into {block.n_rows - later:,} "
+            f"to search and {later:,} to hold out, and each part needs {FEWEST_ROWS} or more."
         )
-        try:
-            found = start(control)
-        except ResultOverflow as overflow:
-            if not previews:
-                trending, transforms = (
-                    split.searched if trends else None,
-                    self._preparation.transforms,
-                )
-                remedies = remedies_for(overflow.problem, limit, trending, transforms)
-                raise TooManyResultsError(overflow.estimate, limit, remedies) from None
-            found = Search(overflow.problem.asking(top_k=listener.preview), control).run()
-            estimate = two_figures(overflow.estimate)
-        if not found.complete:
-            onward = " The same command will go on from there." if backend.checkpoint else ""
-            warn(f"--time-limit stopped the search, so the results are partial.{onward}")
-        return found, formatter, estimate
+    return later

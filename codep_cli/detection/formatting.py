@@ -10,23 +10,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Bools, Floats, Ints
+from codep_cli.arrays import Bools, Floats, Ints, Ints32
+from codep_cli.detection.advice import advice_for_none
+from codep_cli.detection.appraisal import Appraiser, narrowed
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.spilling import joined
 from codep_cli.search.collecting import BestCollector, FullCollector, SortedRecords
 from codep_cli.search.engine import Search
-from codep_cli.search.members import operator_before
-from codep_cli.search.problem import Problem, SearchContext
-from codep_cli.search.query import Query
+from codep_cli.search.members import Members, operator_before, term_text
+from codep_cli.search.problem import Inputs, Problem, SearchContext
+from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import Records, rows_of
-from codep_cli.search.rescoring import Hedger, Rescorer
+from codep_cli.search.rescoring import Rescorer
 from codep_cli.search.significance import p_values
 from codep_cli.search.walks import Tally
 from codep_cli.series.diagnosis import SpikeCheck
-from codep_cli.series.gaps import Split
+from codep_cli.series.split import Split
 from codep_cli.series.table import SeriesTable
 
-# `java` is the six columns of the Java library's results.csv; `flat` adds jump and relation.
+# `java` is the six columns of the Java library's results.csv; `flat` adds the rest as text.
 ResultLayout = Literal["java", "flat", "lists"]
 _SIGN_TEXTS = pl.Series([None, "1", "-1"])
 
@@ -41,6 +43,18 @@ def decimals_for(scores: pl.Series) -> int:
     return max(3, int(nines) + 2)
 
 
+def readable(flat: pl.DataFrame, query: Query) -> pl.DataFrame:
+    """The columns that a person reads results by."""
+    window = [name for name in ("from", "to") if name in flat]
+    checks = [name for name in ("own_past", "holdout", "holdout_r2", "p_value") if name in flat]
+    part = (pl.col("sim") - pl.col("jump")).alias("best part")
+    table = flat.select(*window, "relation", pl.col("sim").alias("score"), part, *checks)
+    if not query.traits.predicts:
+        return table
+    texts = [" ".join(f"{float(x):.3g}" for x in text.split()[1:]) for text in flat["weights"]]
+    return table.with_columns(weights=pl.Series(texts, dtype=pl.String))
+
+
 class ResultFrames:
     """Lays out records as frames, with their members named."""
 
@@ -50,6 +64,10 @@ class ResultFrames:
         self._positions = pl.Series([*positions.tolist(), None], dtype=pl.Int64)
         self._position_texts = self._positions.cast(pl.String)
         self._pattern, self._members = query.pattern, query.members
+        self._lag_texts = pl.Series([*map(str, query.members.all_lags), None])
+        self._terms = pl.Series(
+            [term_text(name, lag) for name in names for lag in query.members.all_lags] + [None]
+        )
 
     def frame(
         self, records: Records, layout: ResultLayout, jumps: Floats | None = None
@@ -61,8 +79,10 @@ class ResultFrames:
         timestamps = records["timestamp"] if timed else np.zeros(len(records), np.int64)
         figures = [pl.Series("score", records["score"]), pl.Series("timestamp", timestamps)]
         figures += [pl.Series("jump", jumps, nan_to_null=True)] * (jumps is not None)
+        lags = self._members.lags(members) if self._members.look_back else None
         if layout == "lists":
-            return self._with_lists(pl.DataFrame(figures), series, signs)
+            listed = self._with_lists(pl.DataFrame(figures), series, signs)
+            return listed if lags is None else listed.with_columns(lags=ragged(lags, lags >= 0))
         picks = _picks(series, len(self._names))
         frame = pl.DataFrame(
             [self._position_texts.gather(pick).alias(f"number{i}") for i, pick in enumerate(picks)]
@@ -80,10 +100,14 @@ class ResultFrames:
             "timestamp": pl.col("timestamp"),
         }
         if layout == "flat":
-            columns |= {"jump": pl.col("jump"), "relation": self._relation(members)}
+            columns |= {"jump": pl.col("jump"), "relation": self.relations(members)}
         if signs is not None:
             texts = [pl.lit(_SIGN_TEXTS.gather(pick)) for pick in _picks(signs, len(_SIGN_TEXTS))]
             columns["signs"] = _joined(texts, " ")
+        if lags is not None:
+            places = np.where(lags < 0, -1, np.searchsorted(self._members.all_lags, lags))
+            picks = _picks(places, len(self._lag_texts))
+            columns["lags"] = _joined([pl.lit(self._lag_texts.gather(x)) for x in picks], " ")
         return frame.select(**columns)
 
     def _with_lists(
@@ -101,12 +125,12 @@ class ResultFrames:
             **({} if signs is None else {"signs": ragged(signs, signs != 0)}),
         )
 
-    def _relation(self, members: NDArray[Any]) -> pl.Expr:
+    def relations(self, members: NDArray[Any]) -> pl.Expr:
         """From the terms of each place: the operator that a member has there, and its name."""
-        signs = self._members.signs(np.arange(self._members.per_series)).tolist()
+        signs = [1, -1][: self._members.n_signs]
         n_left, terms = self._pattern.left if self._pattern.right else None, []
-        count = len(signs) * (len(self._names) - 1)
-        names = self._names.gather(np.arange(count + 1) // len(signs))
+        count = len(signs) * (len(self._terms) - 1)
+        names = self._terms.gather(np.arange(count + 1) // len(signs))
         for place, pick in enumerate(_picks(members, count + 1)):
             operators = pl.Series([operator_before(place, sign, n_left) for sign in signs])
             own = operators.gather(np.arange(count + 1) % len(signs)) + names
@@ -151,13 +175,13 @@ def _joined(parts: list[pl.Expr], separator: str) -> pl.Expr:
 class ResultFormatter:
     """Turns a search's records into frames, with the columns that need more scoring."""
 
-    def __init__(self, problem: Problem, table: SeriesTable, holdout: Rescorer | None) -> None:
-        self.table, self._holdout, self._many = table, holdout, True
+    def __init__(self, problem: Problem, split: Split, *, holds_out: bool) -> None:
+        self._split, self._holds_out, self._many = split, holds_out, True
         self._measure, self._scorer, self._shapes = problem.measure, problem.scorer, problem.shapes
-        self._resources = problem.context.resources
+        self._resources, table = problem.context.resources, split.searched
         self._query = query = problem.query
         self._frames = ResultFrames(table.names, table.positions, query)
-        self.row_bytes = query.pattern.size * (32 + max(map(len, table.names)))
+        self.row_bytes = query.pattern.size * (56 + max(map(len, table.names)))
         self.surrogate_bests: Floats | None = None  # known only after the search
 
     def keep_only_scoring(self, *, many: bool) -> None:
@@ -166,51 +190,97 @@ class ResultFormatter:
         self._many = many
         if not many:
             self._measure.forget_products()
-            if self._holdout:
-                self._holdout.expect_few()
 
     def __call__(self, records: Records, layout: ResultLayout) -> pl.DataFrame:
-        merits, records = records["score"], self._scorer.scored(records)
+        merits, records, query = records["score"], self._scorer.scored(records), self._query
         jumps = None if layout == "java" else self._scorer.jumps(records)
-        columns = {}
-        if self._holdout:
-            columns["holdout"] = _numbers(self._holdout(records))
+        fits = layout != "java" and query.traits.weights == "regression"
+        appraiser, own = self._appraiser_for(records)
+        figures = {"own_past": self._own_past(records)} if query.lags else {}
+        if self._holds_out:
+            figures["holdout"] = appraiser.holdout_scores(own)
         if self.surrogate_bests is not None:
-            columns["p_value"] = _numbers(p_values(merits, self.surrogate_bests))
+            figures["p_value"] = p_values(merits, self.surrogate_bests)
+        columns: dict[str, Any] = {name: _numbers(values) for name, values in figures.items()}
+        if fits:
+            hedges = appraiser.hedges(own)
+            if self._holds_out and not query.traits.predicts:
+                columns["holdout_r2"] = _numbers(appraiser.holdout_r2(own, hedges))
+            columns["weights"] = _listed(hedges.weights, records, layout)
+            columns |= {"intercept": _numbers(hedges.intercepts), "r2": _numbers(hedges.r2)}
+        elif layout != "java" and query.traits.weights:
+            columns["weights"] = _listed(self._mixes(records), records, layout)
         if layout == "lists":
-            columns |= self._weights(records)
+            columns["relation"] = self._frames.relations(records["members"])
         return self._frames.frame(records, layout, jumps).with_columns(**columns)
+
+    def relations(self, records: Records) -> list[str]:
+        return pl.select(self._frames.relations(records["members"])).to_series().to_list()
 
     def to_check(self, records: Records, spiky: Bools) -> Iterator[SpikeCheck]:
         """Those results that have a member with a spike, each able to score itself anew."""
-        query, resources = self._query, self._resources
-        members = records["members"]
-        for at in np.flatnonzero(
-            (spiky[query.members.series(members)] & (members >= 0)).any(axis=1)
-        ):
+        query, members = self._query, records["members"]
+        has_spike = (spiky[query.members.series(members)] & (members >= 0)).any(axis=1)
+        plain, resources = replace(query, lags=()), replace(self._resources, threads=1)
+        for at in np.flatnonzero(has_spike):
             alone = records[at : at + 1].copy()
-            name = self._frames.frame(alone, "flat", np.zeros(1))["relation"][0]
-            series, alone["members"] = query.members.narrowed(alone["members"])
-            score = partial(_rescored, alone, query, replace(resources, threads=1))
-            yield SpikeCheck(name, self.table.take_series(series), score)
+            (name,) = self.relations(alone)
+            table, alone["members"] = _terms_of(self._split.searched, alone["members"], query)
+            yield SpikeCheck(name, table, partial(_rescored, alone, plain, resources))
 
-    def _weights(self, records: Records) -> dict[str, pl.Series]:
-        query, present = self._query, records["members"] >= 0
-        if query.traits.weights == "regression":
-            weights, intercepts, r2 = self._hedger(records)
-            listed = ragged(weights, present)
-            return {"weights": listed, "intercept": _numbers(intercepts), "r2": _numbers(r2)}
-        if query.traits.weights is None:
-            return {}
-        mixes = np.empty(present.shape)
-        for shape in self._shapes:
-            rows, groups = rows_of(records, shape, query.pattern)
-            mixes[rows, : shape.size] = self._measure.weights(groups)  # type: ignore[attr-defined]
-        return {"weights": ragged(mixes, present)}
+    def _appraiser_for(self, records: Records) -> tuple[Appraiser, Records]:
+        """A few results are quicker to appraise on their own series alone."""
+        if self._many or not len(records):
+            return self._appraiser_of_all, records
+        split, records = narrowed(self._split, records, self._query)
+        return Appraiser(split, self._query, self._resources), records
 
     @cached_property
-    def _hedger(self) -> Hedger:
-        return Hedger(self.table.values, self._query, self._resources, many=self._many)
+    def _appraiser_of_all(self) -> Appraiser:
+        return Appraiser(self._split, self._query, self._resources)
+
+    def _own_past(self, records: Records) -> Floats:
+        """The left side's score against itself, at the least positive lag of each result."""
+        query, members, scores = self._query, self._query.members, np.full(len(records), np.nan)
+        for shape in self._shapes if query.traits.fewest_members == 2 else ():
+            rows, groups = rows_of(records, shape, query.pattern)
+            lags = members.lags(groups)
+            rows, groups, lags = (each[lags.any(axis=1)] for each in (rows, groups, lags))
+            least = np.where(lags > 0, lags, members.look_back).min(axis=1, keepdims=True)
+            first = lags.argmin(axis=1)[:, None]
+            now = groups[:, : shape.left] if shape.right else np.take_along_axis(groups, first, 1)
+            past = members.numbered(members.series(now), least, members.signs(now))
+            both = Shape(shape.left, shape.left) if shape.right else Shape(2, 0)
+            scores[rows] = self._measure.score(np.c_[now, past].astype(np.int32), both)
+        return scores
+
+    def _mixes(self, records: Records) -> Floats:
+        mixes = np.empty(records["members"].shape)
+        for shape in self._shapes:
+            rows, groups = rows_of(records, shape, self._query.pattern)
+            mixes[rows, : shape.size] = self._measure.weights(groups)  # type: ignore[attr-defined]
+        return mixes
+
+
+def _listed(weights: Floats, records: Records, layout: ResultLayout) -> pl.Series | pl.Expr:
+    """As lists, or for CSV as text with spaces between."""
+    present = records["members"] >= 0
+    if layout == "lists":
+        return ragged(weights, present)
+    columns = np.where(present, weights, np.nan).T
+    return _joined([pl.lit(_numbers(column).cast(pl.String)) for column in columns], " ")
+
+
+def _terms_of(table: SeriesTable, members: Ints32, query: Query) -> tuple[SeriesTable, Ints32]:
+    """One group's series, each shifted by its lag; and its members among those."""
+    series, members = query.members.narrowed(members)
+    table, present = table.take_series(series), members >= 0
+    values = query.members.lagged(table.values)[np.sort(query.members.terms(members[present]))]
+    table = table.take_rows(slice(query.members.look_back, None)).with_values(values)
+    plain = Members(query.signed).numbered(
+        query.members.series(members), 0, query.members.signs(members)
+    )
+    return table, np.where(present, plain, -1)
 
 
 def _rescored(record: Records, query: Query, resources: Resources, values: Floats) -> float:
@@ -228,6 +298,7 @@ class Findings:
     query: Query
     results: BestCollector | FullCollector | SortedRecords
     context: SearchContext
+    inputs: Inputs
     tally: Tally
     n_candidates: int
     complete: bool
@@ -243,7 +314,14 @@ class Findings:
         """Without the search itself, which holds the pairwise values."""
         problem = search.problem
         counts = search.tally, problem.n_candidates, search.complete, search.strategies
-        return cls(problem.query, search.results, problem.context, *counts, *rest)
+        return cls(problem.query, search.results, problem.context, problem.inputs, *counts, *rest)
+
+    @cached_property
+    def advice(self) -> list[str]:
+        """If there are no results: which flag removed them, and what would give some."""
+        if len(self.results) or not self.complete:
+            return []
+        return advice_for_none(self.query, self.inputs, self.context, self.formatter.relations)
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickling, with the results in memory and not behind a lock or in a file."""

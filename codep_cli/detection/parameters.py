@@ -11,10 +11,11 @@ from codep_cli.errors import DataError, UsageError
 from codep_cli.messages import warn
 from codep_cli.options.declaration import Option, options_in
 from codep_cli.options.search import DetectOptions
+from codep_cli.reading.confounds import names_and_inputs
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.names import as_cell, axes_last
 from codep_cli.search.catalogue import MEASURES, measure_named
-from codep_cli.search.query import Query
+from codep_cli.search.query import MOST_DEFAULT_BINS, Query
 
 FORMAT_VERSION = 1
 
@@ -39,13 +40,10 @@ def _kind_of(option: Option) -> Any:
     """What JSON may hold for it."""
     if option.flag_type == list[str]:
         return str | list
-    return (
-        float | int
-        if option.flag_type is float
-        else str | int
-        if int in get_args(option.hint) and option.flag_type is str
-        else option.flag_type
-    )
+    kinds = get_args(option.hint)
+    if float in kinds:
+        return option.flag_type | float | int
+    return option.flag_type | int if int in kinds else option.flag_type
 
 
 # Key in the file: the keyword, and what its value may be. The Java library shares the first set.
@@ -64,12 +62,20 @@ def parameters_of(
 ) -> dict[str, Any]:
     """The record that repeats this run, from any folder. Data held in memory has no path."""
     paths = [_lasting(source) for source in sources]
-    kind = "TOPK" if query.top_k else "PROGRESSIVE" if options.get("progressive") else "THRESHOLD"
+    kind = (
+        "TOPK" if query.keeps_best else "PROGRESSIVE" if options.get("progressive") else "THRESHOLD"
+    )
     leading = (paths[0] if len(paths) == 1 else paths, query.traits.java_name, *query.pattern, kind)
     stored = {"partition": 0, "seed": 0, "join": "outer", **options, "top_k": query.top_k}
     stored |= {key: _as_flag(options.get(key)) for key in ("from_", "to", "resample")}
     stored |= {key: _lasting(options.get(key)) for key in ("groups", "positions")}
     stored["irreducible"] = query.irreducible
+    stored["bins"] = query.bins if query.traits.has_bins else None
+    stored["lags"] = ",".join(map(str, query.lags)) or None
+    if not isinstance(options.get("holdout"), float):
+        stored["holdout"] = _as_flag(options.get("holdout"))
+    names, inputs = names_and_inputs(options.get("confounds"))
+    stored["confounds"] = [*names, *(_lasting(each) or "(in memory)" for each in inputs)] or None
     return {
         **dict(zip(_LEADING, leading, strict=True)),
         **{key: stored.get(keyword) for key, (keyword, _) in _SHARED.items()},
@@ -117,6 +123,8 @@ def read_parameters(
     keys = _SHARED | _OWN if version else _SHARED
     options = {keyword: get(key, kind) for key, (keyword, kind) in keys.items()}
     options["measure"] = measure_named(get("simMetricName", str) or "")
+    if MEASURES[options["measure"]].has_bins and options.get("bins") is None:
+        options["bins"] = MOST_DEFAULT_BINS
     sides = [get(key, int) for key in ("maxPLeft", "maxPRight")]
     if sides != [None, None]:
         options["pattern"] = [side or 0 for side in sides]
@@ -149,6 +157,8 @@ def suited_to(measure: str, stored: dict[str, Any]) -> dict[str, Any]:
     new, old = MEASURES[measure_named(measure)], MEASURES[stored["measure"]]
     suits = {
         "pattern": new.two_sided == old.two_sided,
+        "min_gain": new.highest == 1,
+        "per_target": new.two_sided,
         "combine": new.has_units,
         "signed": new.takes_signs,
         "bins": new == old,

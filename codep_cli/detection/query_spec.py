@@ -17,11 +17,14 @@ from codep_cli.reading.raw_table import RawTable
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.catalogue import MEASURES, measure_named
 from codep_cli.search.members import ExcludedPairs, directions_of
-from codep_cli.search.query import DEFAULT_TOP_K, Query, parse_pattern
+from codep_cli.search.query import DEFAULT_TOP_K, MOST_DEFAULT_BINS, Query, parse_pattern
+from codep_cli.series.gaps import FEWEST_ROWS
+from codep_cli.series.lags import parse_lags
 from codep_cli.series.table import SeriesTable
 
 Note = TypeVar("Note")
 
+_ROWS_PER_CELL = 10  # of the joint histogram, at the default number of bins
 _HEADINGS = {
     "name": ("name", "series", "symbol", "ticker", "id", "station"),
     "group": ("group", "sector"),
@@ -100,6 +103,7 @@ class QuerySpec:
     """A query, with the parts that name series and so must wait for the data."""
 
     query: Query
+    chooses_bins: bool  # by the rows, in place of the query's
     target: str | Sequence[str] | None
     groups: Any
     positions: Any
@@ -114,10 +118,12 @@ class QuerySpec:
         ):
             if key in given and measure not in users:
                 raise UsageError(f"--{key} is for --measure {' or '.join(users)}; not {measure}.")
+        lags = parse_lags(given.get("lags", 0))
         query = Query(
             measure,
             parse_pattern(given.get("pattern"), measure),
-            top_k=given.get("top_k", None if "tau" in given else DEFAULT_TOP_K),
+            top_k=given.get("top_k", None if {"tau", "per_target"} & set(given) else DEFAULT_TOP_K),
+            lags=() if lags == (0,) else lags,
             combine=choose("--combine", given.get("combine", "mean"), ("mean", "sum")),
             **{key: given[key] for key in given.keys() & _AS_GIVEN},
         )
@@ -125,12 +131,42 @@ class QuerySpec:
             raise UsageError("--positions goes together with --min-distance or --report.")
         if not 0 <= given.get("min_distance", 0) < math.inf:
             raise UsageError("--min-distance takes kilometres, 0 or more.")
-        if given.get("target") and not query.shapes(query.pattern.size, targeted=True):
+        if (given.get("target") or query.per_target) and not query.shapes(
+            query.pattern.size, targeted=True
+        ):
             raise UsageError(
-                "A --target stands alone on its side, so no result could reach --min-size "
+                "A target stands alone on its side, so no result could reach --min-size "
                 f"{query.min_size}. Lower it, or use --pattern 1,{query.min_size - 1}."
             )
-        return cls(query, *map(given.get, ("target", "groups", "positions", "min_distance")))
+        named = map(given.get, ("target", "groups", "positions", "min_distance"))
+        return cls(query, query.traits.has_bins and "bins" not in given, *named)
+
+    def with_bins(self, bins: int) -> "QuerySpec":
+        return replace(self, query=replace(self.query, bins=bins), chooses_bins=False)
+
+    def query_for(self, n_series: int, n_rows: int) -> Query:
+        """With the defaults that depend on the size of the data."""
+        query, size = self.query, self.query.pattern.size
+        back, fewest = query.members.look_back, size + 2 if query.traits.inverts else FEWEST_ROWS
+        if (n_rows := n_rows - back) < fewest:
+            left = f"--lags leaves {max(n_rows, 0):,}" if back else f"there are {n_rows:,}"
+            raise DataError(f"This search needs {fewest} rows or more, and {left}.")
+        if self.chooses_bins:
+            fitting = [
+                b for b in range(MOST_DEFAULT_BINS + 1) if b**size <= n_rows / _ROWS_PER_CELL
+            ]
+            query = replace(query, bins=max(2, *fitting))
+        if query.traits.predicts and query.min_gain is None:
+            candidates = max(n_series - 1, 1) * max(len(query.lags), 1)
+            query = replace(query, min_gain=min(0.5, 3 * math.log(candidates) / n_rows))
+        return query
+
+    def placed(self, table: SeriesTable, resources: Resources) -> SeriesTable:
+        """With the places of `--positions`, which come before the input's own."""
+        if self.positions is None:
+            return table
+        given = read_places(self.positions, set(table.names), resources)
+        return replace(table, places={**table.places, **given})
 
     def targets(self, table: SeriesTable) -> Ints32 | None:
         if not self.target:
@@ -142,6 +178,7 @@ class QuerySpec:
         return np.array(sorted(set(matches("--target", asked, table.names))), np.int32)
 
     def excluded_pairs(self, table: SeriesTable, resources: Resources) -> ExcludedPairs | None:
+        """Of a table that is `placed`."""
         groups, directions, names = None, None, set(table.names)
         if self.groups is not None:
             group_of = read_groups(self.groups, names, resources)
@@ -158,13 +195,6 @@ class QuerySpec:
             return None
         return ExcludedPairs(groups, directions, self.min_distance or 0.0)
 
-    def placed(self, table: SeriesTable, resources: Resources) -> SeriesTable:
-        """With the places that `--positions` gives."""
-        if self.positions is None:
-            return table
-        given = read_places(self.positions, set(table.names), resources)
-        return replace(table, places={**table.places, **given})
-
     def _places(self, table: SeriesTable) -> Floats:
         """From `--positions`, or else the input's coordinates, or else names like `4S_140W`."""
         places = [table.places.get(name) or place_in(name) for name in table.names]
@@ -180,3 +210,4 @@ class QuerySpec:
 
 
 _AS_GIVEN = {"tau", "min_jump", "irreducible", "min_size", "bins", "signed"}
+_AS_GIVEN |= {"min_gain", "per_target", "distinct", "max_per_series"}

@@ -80,6 +80,8 @@ def _at_higher_threshold(problem: Problem, most: int) -> list[Remedy]:
     scores = problem.query.score_of(next(search.results.batches(most + 1))["score"])
     low = scores[-1] if len(scores) > most else problem.query.tau or 0.0
     high, found = problem.query.score_range[1], []
+    if problem.query.score_range[0] < -1:  # no score comes near the end of such a range
+        high = max(low, *scores[:1])
     for _ in range(_ROUNDS):
         decimals = math.ceil(-math.log10(max(high - low, 1e-11) / 4))
         tau = round(float(low + high) / 2, decimals)

@@ -5,12 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from codep_cli.detection.formatting import Findings, ResultLayout
+from codep_cli.detection.formatting import Findings, ResultLayout, readable
 from codep_cli.runtime.blocks import map_ahead, one_blas_thread
 from codep_cli.search.walks import WRITING, counters
 from codep_cli.writing.atomic import explained, remove_drafts, replacing
@@ -18,6 +19,7 @@ from codep_cli.writing.tables import json_bytes, write_batches
 
 _NAMES = ("results.csv", "results.json", "stats.json", "stats.csv", "parameters.json")
 
+_IN_A_NOTEBOOK = 20
 _LARGEST_BATCH = 200_000
 _COPIES_OF_A_BATCH = 60  # as columns, joined text and bytes, in the batches under way
 
@@ -41,7 +43,7 @@ def save_folder(
         files = [stack.enter_context(replacing(path)) for path in make_folder(folder)]
         with explained(folder):
             write_batches(batches("java"), files[0], "csv")
-            write_batches(batches("lists"), files[1], "json")
+            write_batches((each.drop("relation") for each in batches("lists")), files[1], "json")
             figures = stats()
             files[2].write(json_bytes(figures))
             row = {key: [_cell(value)] for key, value in (parameters | figures).items()}
@@ -67,6 +69,17 @@ class Detection:
 
     def __repr__(self) -> str:
         return f"<Detection of {len(self):,} results{'' if self.complete else ', incomplete'}>"
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the leading relations."""
+        table = readable(self.head(_IN_A_NOTEBOOK, "flat"), self._findings.query)
+        with pl.Config(tbl_rows=len(table), fmt_str_lengths=200, tbl_hide_dataframe_shape=True):
+            return f"<p>{escape(repr(self)[1:-1])}</p>{table._repr_html_()}"
+
+    @property
+    def advice(self) -> list[str]:
+        """If there are no results: which option removed them, and what would give some."""
+        return [] if len(self) else self._findings.advice
 
     @property
     def complete(self) -> bool:

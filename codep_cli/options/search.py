@@ -1,6 +1,7 @@
 """The options of the jobs that look at groups of series."""
 
 from collections.abc import Callable, Sequence
+from datetime import date, datetime
 from typing import Annotated, Any, TypedDict
 
 from codep_cli.options.declaration import File, Span, Texts, panel
@@ -12,12 +13,18 @@ from codep_cli.options.shared import (
     SeedOption,
     SeriesOptions,
     TransformOption,
+    WindowOptions,
 )
 from codep_cli.search import catalogue
 
 _query, _constraints, _search = panel("Query"), panel("Constraints"), panel("Search")
 _preparing, _checks, _feed = panel("Preparing"), panel("Checks against chance"), panel("Feed")
 _output = panel("Output", stored=False)
+
+MissingOption = Annotated[
+    str | None,
+    _preparing("POLICY", "For gaps: auto, drop-rows, drop-series, ffill or error.", "auto"),
+]
 
 
 class QueryOptions(TypedDict, total=False):
@@ -30,7 +37,7 @@ class QueryOptions(TypedDict, total=False):
         str | int | Sequence[int] | None,
         _query(
             "L,R",
-            "The most series on each side; one number for multipole and total-correlation.",
+            "The most series on each side; one number for a measure that scores a set.",
             "1,2 or 3",
             stored=False,
         ),
@@ -40,10 +47,18 @@ class QueryOptions(TypedDict, total=False):
     combine: Annotated[
         str | None, _query("mean|sum", "How euclidean and manhattan merge a side.", "mean")
     ]
-    bins: Annotated[int | None, _query("N", "The bins of total-correlation.", "10")]
+    bins: Annotated[
+        int | None, _query("N", "The bins of total-correlation.", "2 to 10, by the rows")
+    ]
     signed: Annotated[bool | None, _query(None, "Members may enter with a minus sign: A ~ B - C.")]
     min_jump: Annotated[
         float | None, _constraints("D", "A group must beat each of its parts by D or more.")
+    ]
+    min_gain: Annotated[
+        float | None,
+        _constraints(
+            "G", "A group must close this share of each part's gap to 1.", "by the size, for r2"
+        ),
     ]
     irreducible: Annotated[bool | None, _constraints(None, "No part of a group may reach --tau.")]
     min_size: Annotated[int | None, _constraints("N", "The fewest members of a group.", "2")]
@@ -61,19 +76,30 @@ class QueryOptions(TypedDict, total=False):
     ]
 
 
-class DetectOptions(QueryOptions, SeriesOptions, LongJobOptions, total=False):
+class DetectOptions(QueryOptions, SeriesOptions, WindowOptions, LongJobOptions, total=False):
     """The options of `detect`."""
 
-    missing: Annotated[
-        str | None,
-        _preparing("POLICY", "For gaps: auto, drop-rows, drop-series, ffill or error.", "auto"),
+    lags: Annotated[
+        str | int | Sequence[int] | None,
+        _query("ROWS", "Right members come so many rows earlier, such as 1:6 or 0,3,12."),
     ]
+    per_target: Annotated[
+        int | None, _query("K", "The best K for each series, or each --target, on the left.")
+    ]
+    distinct: Annotated[
+        float | None,
+        _constraints("R", "Leave out a group if two members correlate at R with a better one's."),
+    ]
+    max_per_series: Annotated[
+        int | None, _constraints("N", "No series but a target is in more than N results.")
+    ]
+    missing: MissingOption
     n_vectors: Annotated[int | None, _preparing("N", "Use the first N series.")]
     n_dimensions: Annotated[int | None, _preparing("D", "Use D rows.")]
     partition: Annotated[int | None, _preparing("P", "Which block of D rows, from 0.", "0")]
     holdout: Annotated[
-        float | None,
-        _checks("SHARE", "Keep the last rows, such as 0.3 of them, to score results on."),
+        float | str | date | datetime | None,
+        _checks("SHARE|DATE", "Score results on the last rows, such as 0.3 or from 2016 on."),
     ]
     null: Annotated[
         int | None, _checks("N", "Add p-values, from searches of N surrogates, such as 99.")
@@ -132,6 +158,9 @@ class StreamOptions(QueryOptions, ReadOptions, RunOptions, total=False):
         int | None, _feed("N", "Stop if the window has more results.", "1 million")
     ]
     transform: TransformOption
+    confounds: Annotated[
+        Texts, _preparing("NAMES", "Regress these series out of all others, in each window.")
+    ]
     emit: Annotated[
         str | None,
         _output("changes|snapshots", "What enters and leaves, or every result.", "changes"),

@@ -87,6 +87,12 @@ class SeriesOptions(AlignOptions, total=False):
     """The options that read series, line them up and transform them."""
 
     transform: TransformOption
+    confounds: Annotated[
+        Texts | object,
+        _preparing(
+            "NAMES|FILE", "Regress these series out of all others, and leave them out. Repeatable."
+        ),
+    ]
 
 
 class WindowOptions(TypedDict, total=False):

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from codep_cli.options.declaration import picked
-from codep_cli.options.shared import AlignOptions, ReadOptions, SeriesOptions
+from codep_cli.options.shared import ReadOptions, SeriesOptions
 from codep_cli.pairs.measures.blocks import score_pair
 from codep_cli.pairs.measures.scorer import Sample, ScorerSettings
 from codep_cli.pairs.measures.table import PairMeasure
+from codep_cli.reading.confounds import read_with_covariates
+from codep_cli.reading.names import words_in
 from codep_cli.reading.series import read_series
 from codep_cli.runtime.resources import Resources
 from codep_cli.series.diagnosis import SpikeCheck
+from codep_cli.series.residuals import COPIES_TO_FIT
 from codep_cli.series.steps import PairSteps, transformed_for_pairs
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import Transform, parse_transforms, transformed
@@ -27,7 +29,9 @@ def load_for_pairs(
 ) -> tuple[SeriesTable, PairSteps | None]:
     """As `transformed_for_pairs` gives them. Lesser omissions are told when `job` ends."""
     transforms = parse_transforms(options.get("transform"))
-    table = read_series(sources, resources, keep_empty=True, **picked(options, AlignOptions))
+    table = read_with_covariates(
+        sources, resources, options, keep_empty=True, whole_panel=_names_two(options)
+    )
     table.warn_now_and_last(job)
     _require_room(table, transforms, resources)
     return transformed_for_pairs(table, transforms, resources.threads)
@@ -56,8 +60,15 @@ def pair_result(table: SeriesTable, measure: PairMeasure, settings: ScorerSettin
     )
 
 
+def _names_two(options: SeriesOptions) -> bool:
+    """Two series are too few to give components, so those come from the whole input."""
+    words = words_in(options.get("columns"))
+    return len(words) == 2 and not set("*?[") & set("".join(words))
+
+
 def _require_room(
     table: SeriesTable, transforms: Sequence[Transform], resources: Resources
 ) -> None:
-    if transforms:
-        resources.require(_COPIES_TO_TRANSFORM * table.values.nbytes, "--transform")
+    if transforms or table.covariates:
+        copies = _COPIES_TO_TRANSFORM + COPIES_TO_FIT * bool(table.covariates)
+        resources.require(copies * table.values.nbytes, "--transform")

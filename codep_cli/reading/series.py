@@ -144,9 +144,13 @@ def read_inputs(
     resources: Resources,
     *,
     keep_empty: bool = False,
+    beside: Sequence[InputSeries] = (),
     **options: Unpack[AlignOptions],
 ) -> Reading:
-    """The table of `read_series`, and how each input was read."""
+    """The table of `read_series`, and how each input was read.
+
+    The series of the inputs `beside` are joined too, and come last whatever the options choose.
+    """
     options = checked(options, AlignOptions)
     timing, given = TimeSelection.of(options), [os.fsdecode(x) for x in sources if is_path(x)]
     if not len(sources) or given.count("-") > 1:
@@ -159,6 +163,14 @@ def read_inputs(
     named = series_names(parts, ["stdin" if path == "-" else path for path in paths])
     every = list(dict.fromkeys(name for own in named for name in own))
     positions, unusable = _chosen(every, parts, options, source)
+    for part in beside:
+        parts, labels = [*parts, part], [*labels, part.frame.label]
+        named = [
+            *named,
+            [f"{name} (confound {len(every) + 1 + at})" for at, name in enumerate(part.names)],
+        ]
+        positions += range(len(every), len(every) + len(part.names))
+        every += named[-1]
     names = [every[position] for position in positions]
     slot_of = {name: slot for slot, name in enumerate(names)}
     slots = [np.array([slot_of.get(name, -1) for name in own]) for own in named]
@@ -172,7 +184,7 @@ def read_inputs(
         cause = "no row with values lies between --from and --to"
         raise DataError(f"{source}: {cause if timing.has_range else 'every value is a gap'}.")
     resources.expect(len(names), rows.n_rows, is_settled=True)
-    several = zip(labels, named, strict=True) if len(parts) > 1 else ()
+    several = zip(labels, named, strict=True) if len(parts) - len(beside) > 1 else ()
     table = SeriesTable(
         tuple(names),
         joined_values(parts, slots, rows, names, timing.aggregate, resources),

@@ -83,9 +83,13 @@ class Checkpoint:
             note(f"Resuming from {self.path}.")
         self._job = job
 
+    def is_of(self, **job: str) -> bool:
+        """Whether it holds work of this job."""
+        return bool(self.state) and self._job == job
+
     def start_again_if(self, **job: str) -> None:
         """Forget what was saved if it is of this job, as an earlier release defined it."""
-        if self.state and self._job == job:
+        if self.is_of(**job):
             warn(f"{self.path} holds scores by an earlier release's rule, so the job starts again.")
             with self._explained():
                 self._base.execute("DELETE FROM entries")

@@ -5,7 +5,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.search.anchors.scanning import Grower, Order, Scan, new_marks
 from codep_cli.search.query import Shape
-from codep_cli.search.scoring import BoundFilter
+from codep_cli.search.scoring import BoundFilter, Roles
 from codep_cli.search.walks import Tally, WalkStep
 
 _ROOM = 1 << 15  # rows that one step may produce, beyond those of its last scan
@@ -17,8 +17,15 @@ class AnchorWalk:
     name = "anchors"
 
     def __init__(
-        self, grower: Grower, bound_filter: BoundFilter, shape: Shape, first: Ints32, order: Order
+        self,
+        grower: Grower,
+        bound_filter: BoundFilter,
+        shape: Shape,
+        first: Ints32,
+        order: Order,
+        roles: Roles | None = None,
     ) -> None:
+        self._roles = roles if shape.right else None
         self._grower, self._bound_filter, self._order = grower, bound_filter, order
         self.shape, self.roots, self.refreezes = shape, first[:, None], grower.stays_in_root
         self.digest_arrays, self.setting = grower.digest_arrays, grower.setting
@@ -53,7 +60,10 @@ class AnchorWalk:
             taken = scanned if kept is None else int(kept[scanned])
         tried = scanned * n_series
         tally.lookups += tried
+        longer = out[:count]
+        if self._roles:
+            longer = longer.compress(self._roles.admit(longer, self.shape), axis=0)
         if width + 1 < self.shape.size:
-            return WalkStep(taken, out[:count], out[:0])
+            return WalkStep(taken, longer, out[:0])
         tally.add(Tally(0, tried, tried, tried * self.shape.size, 0, tried - count))
-        return WalkStep(taken, out[:0], out[:count])
+        return WalkStep(taken, out[:0], longer)

@@ -9,7 +9,7 @@ class MeasureTraits(NamedTuple):
     """One row of the table of measures: all that the rest of the code may ask about one."""
 
     scorer: str  # module:class under search.scores, imported when the measure is used
-    java_name: str
+    java_name: str  # in parameters.json
     two_sided: bool
     lowest: float
     highest: float | None  # None where it depends on the query
@@ -21,9 +21,20 @@ class MeasureTraits(NamedTuple):
     incremental: bool = False  # whether a stream can update its pairwise products
     weights: Literal["regression", "eigenvector"] | None = None  # how its results get theirs
     n_squares: int = 1  # of pairwise values
+    predicts: bool = False  # one series on the left, so that A ~ B is not B ~ A
+    fewest_members: int = 2
+    inverts: bool = False  # the members' correlations, which needs more rows than members
 
 
 _CORRELATION: dict[str, Any] = {"takes_signs": True, "standardises": True, "incremental": True}
+_GAUSSIAN: dict[str, Any] = {
+    "two_sided": False,
+    "lowest": -400,  # nats, beyond what ten copies of one series reach
+    "highest": 400,
+    "standardises": True,
+    "on_ranks": True,
+    "inverts": True,
+}
 
 MEASURES = {
     "pearson": MeasureTraits(
@@ -31,6 +42,17 @@ MEASURES = {
     ),
     "spearman": MeasureTraits(
         "pearson:Spearman", "SPEARMAN_CORRELATION", True, -1, 1, on_ranks=True, **_CORRELATION
+    ),
+    "r2": MeasureTraits(
+        "regression:Regression",
+        "R2",
+        two_sided=True,
+        lowest=0,
+        highest=1,
+        standardises=True,
+        weights="regression",
+        predicts=True,
+        inverts=True,
     ),
     "euclidean": MeasureTraits(
         "distances:Euclidean", "EUCLIDEAN_SIMILARITY", True, 0, 1, has_units=True, incremental=True
@@ -44,6 +66,11 @@ MEASURES = {
     "total-correlation": MeasureTraits(
         "total_correlation:TotalCorrelation", "TOTAL_CORRELATION", False, 0, None, has_bins=True
     ),
+    "gaussian-total-correlation": MeasureTraits(
+        "gaussian:GaussianTotalCorrelation", "GAUSSIAN_TOTAL_CORRELATION", **_GAUSSIAN
+    ),
+    "redundancy": MeasureTraits("gaussian:Redundancy", "REDUNDANCY", fewest_members=3, **_GAUSSIAN),
+    "synergy": MeasureTraits("gaussian:Synergy", "SYNERGY", fewest_members=3, **_GAUSSIAN),
 }
 
 

@@ -128,7 +128,8 @@ class ClusterWalk:
         # For each place, the one whose member must come before it in the tree: so no group repeats.
         self._after = np.arange(-1, shape.size - 1, dtype=np.int32)
         if targets is not None:
-            self.roots[:, 0], self._after[1] = targets, -1
+            self.roots[:, 0] = targets
+            self._after[[1, shape.left if shape.right else 1]] = -1
         elif shape.right:
             self._after[shape.left] = 0 if shape.left == shape.right else -1
 
@@ -144,7 +145,7 @@ class ClusterWalk:
         n_open, n_accepted, n_single = counts.tolist()
         kept, lower, upper = self._bound_filter.survivors(children[0, :n_open], self.shape, cut)
         # A rising threshold or a constraint can still fail groups that pass the cut now.
-        passed = lower >= (math.inf if query.top_k or query.constrained else cut)
+        passed = lower >= (math.inf if query.keeps_best or query.constrained else cut)
         lookups = n_open * size * (size - 1)
         rejected = n_open - len(kept)
         tally.add(Tally(lookups, n_open, n_single, n_open * size, int(passed.sum()), rejected))
@@ -152,7 +153,7 @@ class ClusterWalk:
         rows = np.ones((len(kept) + n_accepted, size + 1), np.int32)
         rows[: len(kept), :size], rows[: len(kept), size] = kept, passed
         rows[len(kept) :, :size] = children[1, :n_accepted]
-        if query.top_k and len(kept) < _BATCH:
+        if query.keeps_best and len(kept) < _BATCH:
             rows = rows[np.argsort(-upper)]
         opened, groups = np.empty_like(rows), np.empty((len(rows), size), np.int32)
         n_groups = _set_leaves_apart(rows, self._n_series, opened, groups)

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -84,11 +85,42 @@ class BestCollector:
     def _merge(self) -> None:
         if not self._waiting:
             return
-        self._best = each_once(joined([self._best, *self._waiting]))[: self._k]
+        self._best = self._thinned(each_once(joined([self._best, *self._waiting])))[: self._k]
         self._waiting, self._n_waiting = [], 0
         if len(self._best) == self._k:
             last = self._best[-1]
             self._last = float(rounded(last["score"])), int((last["members"] >= 0).sum())
+
+    def _thinned(self, ranked: Records) -> Records:
+        return ranked
+
+
+class PerTargetCollector(BestCollector):
+    """Keeps the best few results of each left side, and of those the best k."""
+
+    def __init__(self, empty: Records, k: int, problem: Problem) -> None:
+        super().__init__(empty, k)
+        self._each, self._roots = problem.query.per_target or 0, problem.roots
+        # By member: the rounded score and the size of the last result, once it has its fill.
+        self.lasts = np.full((2, problem.measure.n_series), -np.inf)
+        self._lowest = -math.inf
+
+    def bar(self, size: int) -> float:
+        return max(super().bar(size), self._lowest / SCORE_SCALE)
+
+    def bars_of(self, roots: Any, size: int) -> Any:
+        scores, sizes = self.lasts[:, roots]
+        return (scores + (size > sizes)) / SCORE_SCALE
+
+    def _thinned(self, ranked: Records) -> Records:
+        lefts = ranked["members"][:, 0]
+        order = np.argsort(lefts, kind="stable")
+        places = np.empty(len(ranked), np.int64)
+        places[order] = np.arange(len(ranked)) - lefts[order].searchsorted(lefts[order])
+        last, lasts = ranked[places == self._each - 1], self.lasts.copy()  # threads are reading it
+        lasts[:, last["members"][:, 0]] = rounded(last["score"]), (last["members"] >= 0).sum(axis=1)
+        self.lasts, self._lowest = lasts, float(lasts[0, self._roots].min())
+        return ranked[places < self._each]
 
 
 class FullCollector(SortedRuns):
@@ -142,7 +174,13 @@ class CandidateSink:
         self._empty = np.empty(0, record_type(query.pattern, timed=control.on_found is not None))
         kept = min(query.top_k or math.inf, problem.n_candidates)
         self.results: BestCollector | FullCollector
-        if query.top_k and kept <= control.max_results:
+        if query.per_target:
+            each = min(query.per_target * len(problem.roots), problem.n_candidates)
+            if min(kept, each) > control.max_results:
+                raise UsageError("--per-target gives more results than --max-results.")
+            resources.require(each * sorting_bytes(self._empty), "That --per-target")
+            self.results = PerTargetCollector(self._empty, int(kept) + (not query.top_k), problem)
+        elif query.top_k and kept <= control.max_results:
             resources.require(kept * sorting_bytes(self._empty), "That --top-k")
             self.results = BestCollector(self._empty, query.top_k)
         elif query.tau is None:
@@ -157,13 +195,23 @@ class CandidateSink:
         least = max(floor, self.problem.query.least_merit(shape))
         return lambda: max(least, self.results.bar(shape.size)) - SCORE_SLACK
 
+    def alike(self, nodes: Ints32, shape: Shape, cut: CutFunction) -> tuple[Ints32, CutFunction]:
+        """The leading nodes that share a cut, and that cut. Only `--per-target` has several."""
+        results = self.results
+        if not isinstance(results, PerTargetCollector):
+            return nodes, cut
+        root = nodes[0, 0]
+        run = int(np.argmax(nodes[:, 0] != root)) or len(nodes)
+        return nodes[:run], lambda: max(cut(), results.bars_of(root, shape.size) - SCORE_SLACK)
+
     def offer(self, groups: Ints32, shape: Shape, cut: CutFunction) -> None:
         """Score candidates. For top-k the likeliest go first, as they may rule out the rest."""
         self.check()
         if not len(groups):
             return
         groups, _, upper = self.problem.bound_filter.survivors(groups, shape, cut())
-        size = max(256, 2 * (self.problem.query.top_k or len(groups)))
+        query = self.problem.query
+        size = max(256, 2 * (query.top_k or query.per_target or len(groups)))
         if len(groups) > size:
             order = np.argsort(-upper)
             groups, upper = groups.take(order, axis=0), upper[order]

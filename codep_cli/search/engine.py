@@ -1,22 +1,41 @@
 """`search`: runs a query shape by shape, each with a local search and then an exhaustive pass."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints32
+from codep_cli.errors import UsageError
+from codep_cli.jit import working_seconds
 from codep_cli.messages import warn
 from codep_cli.runtime.timing import SlowJobWarner
-from codep_cli.search.collecting import BestCollector, CandidateSink, SearchControl, Stopped
+from codep_cli.search.collecting import (
+    BestCollector,
+    CandidateSink,
+    FullCollector,
+    PerTargetCollector,
+    SearchControl,
+    SortedRecords,
+    Stopped,
+)
 from codep_cli.search.journal import Journal, SavedPass
-from codep_cli.search.local_search import climb, collect_reachable, falling_floors, seed_groups
+from codep_cli.search.local_search import (
+    climb,
+    collect_reachable,
+    falling_floors,
+    seed_each_root,
+    seed_groups,
+)
 from codep_cli.search.passes import Block, Frontier, Pass, Runner, ThreadRunner
 from codep_cli.search.problem import PassKey, Problem, SearchContext
 from codep_cli.search.query import Query, Shape
+from codep_cli.search.records import Records
 from codep_cli.search.remote import RemoteRunner, WorkerSpec
 from codep_cli.search.scores.measure import PairMask
+from codep_cli.search.selection import Selection
 from codep_cli.search.tolerances import SCORE_SLACK
-from codep_cli.search.walks import PAIRWISE
+from codep_cli.search.walks import PAIRWISE, Tally
 
 _CLIMBING_SEEDS = 64
 _COST_PER_MEMBER = 10  # how many times as long one more member takes, as a low guess
@@ -43,7 +62,7 @@ def search(
         problem = Problem.of(values, query, context, targets, excluded)
         if control.on_prepared:
             control.on_prepared(problem)
-    return Search(problem, control).run()
+    return (SelectiveSearch if query.selects else Search)(problem, control).run()
 
 
 class Search:
@@ -52,7 +71,8 @@ class Search:
     def __init__(self, problem: Problem, control: SearchControl) -> None:
         self.problem, self._sink = problem, CandidateSink(problem, control)
         sink = self._sink
-        self.results, self.tally = sink.results, sink.tally
+        self.results: BestCollector | FullCollector | SortedRecords = sink.results
+        self.tally = sink.tally
         self.complete = True
         self.strategies: set[str] = set()
         self._runner: Runner = ThreadRunner(sink)
@@ -66,6 +86,10 @@ class Search:
             self._runner = RemoteRunner(self._sink, pool) if pool else self._runner
             self._search_shapes()
         return self
+
+    def offer_known(self, results: Records) -> None:
+        """Results that are known before the search runs, and raise its threshold."""
+        self._sink.results.add(results)
 
     def _search_shapes(self) -> None:
         journal = self._journal
@@ -89,6 +113,11 @@ class Search:
         """Lower a floor until the k-th best score is known to lie above it."""
         problem, sink = self.problem, self._sink
         tried = math.inf
+        if isinstance(best, PerTargetCollector):
+            if not self._resume(shape):
+                seed_each_root(sink, best, shape)
+                self._pass(shape, usual=float(np.median(best.bars_of(problem.roots, shape.size))))
+            return
         if resumed := self._resume(shape):
             tried = resumed.floor
             if self._has_all_above(tried, shape, best):
@@ -118,10 +147,17 @@ class Search:
         best.settle()
         return self._sink.cut(shape)() >= floor - SCORE_SLACK
 
-    def _pass(self, shape: Shape, floor: float = -math.inf, *, again: bool = False) -> None:
+    def _pass(
+        self,
+        shape: Shape,
+        floor: float = -math.inf,
+        *,
+        again: bool = False,
+        usual: float = -math.inf,
+    ) -> None:
         cut = self._sink.cut(shape, floor)
         first = cut()
-        walk = self.problem.walk(shape, first)
+        walk = self.problem.walk(shape, first, usual_cut=usual)
         current = Pass(walk, PassKey(shape, first, walk.setting), cut, self._report)
         self._finish(current, floor, self._runner.plan(current), again=again)
 
@@ -177,3 +213,29 @@ class Search:
     def _report(self, share: float) -> None:
         self._sink.control.progress(share)
         self._slow_job(share)
+
+
+class SelectiveSearch(Search):
+    """Goes down the ranking for `--distinct` and `--max-per-series`, a search at a time.
+
+    Each search leaves out what the results so far have barred, and so starts where the last ended.
+    """
+
+    def __init__(self, problem: Problem, control: SearchControl) -> None:
+        self.problem, self._control, self.tally = problem, control, Tally()
+        self.complete, self.strategies = True, set()
+
+    def run(self) -> "Search":
+        control, began = self._control, working_seconds()
+        selection = Selection(self.problem, control.backend.checkpoint)
+        while self.complete and (problem := selection.next_problem()):
+            left = control.time_limit - (working_seconds() - began)
+            found = Search(problem, replace(control, time_limit=left, max_results=math.inf)).run()
+            self.tally.add(found.tally)
+            self.strategies |= found.strategies
+            self.complete = found.complete
+            selection.take(next(found.results.batches(len(found.results) + 1)), self.complete)
+            if len(selection.kept) > control.max_results:
+                raise UsageError("This query has more results than --max-results. Give --top-k.")
+        self.results = SortedRecords(selection.records())
+        return self

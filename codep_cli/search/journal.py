@@ -30,14 +30,13 @@ class SavedPass(NamedTuple):
     blocks: list[Block]
 
 
-def claim(
-    checkpoint: Checkpoint,
-    values: Floats,
-    query: Query,
-    targets: Ints32 | None,
-    excluded_pairs: ExcludedPairs | None,
-) -> None:
-    """Only what differs from its default counts, so that a new option spoils no saved file."""
+def job_of(
+    values: Floats, query: Query, targets: Ints32 | None, excluded_pairs: ExcludedPairs | None
+) -> dict[str, str]:
+    """The name by which a checkpoint knows a search.
+
+    Only what differs from its default counts, so that a new option spoils no saved file.
+    """
     asked: dict[str, object] = {
         name: float(value) if isinstance(value, Real) else value
         for (name, value), field in zip(query.identity().items(), fields(query), strict=True)
@@ -45,7 +44,7 @@ def claim(
     }
     asked["targets"] = None if targets is None else targets.tolist()
     asked["barring"] = excluded_pairs and excluded_pairs.identity()  # a stored key
-    checkpoint.claim(command="detect", query=fingerprint(asked), data=fingerprint(values))
+    return {"command": "detect", "query": fingerprint(asked), "data": fingerprint(values)}
 
 
 class Journal:
@@ -58,7 +57,7 @@ class Journal:
         self._keeps_all = not isinstance(sink.results, BestCollector)
         if self._keeps_all:
             sink.on_collected = self._note
-        if state := checkpoint.state:
+        if "pass" in (state := checkpoint.state):
             if state["keepsAll"] != self._keeps_all:  # for a --top-k beyond --max-results
                 raise DataError(f"{checkpoint.path} was saved with another --max-results.")
             sink.tally.add(Tally(**state["tally"]))

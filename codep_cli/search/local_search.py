@@ -24,6 +24,7 @@ from codep_cli.search.walks import CutFunction, descend
 
 _SEEDS = 256
 _FIRST_RANK = 16
+_CELLS_AT_ONCE = 1 << 16
 
 _LEAST_SIZE = 4  # smaller shapes are searched outright in less time than this takes
 _CLIMBING_ROUNDS = 8
@@ -51,6 +52,36 @@ def seed_groups(measure: Measure, shape: Shape, roots: Ints32) -> tuple[Ints32, 
         members.append(nearness.argmax(axis=1))
         possible &= nearness[np.arange(len(nearness)), members[-1]] > -np.inf
     return np.stack(members, axis=1).astype(np.int32)[possible], len(sampled) / len(roots)
+
+
+def seed_each_root(sink: CandidateSink, best: BestCollector, shape: Shape) -> None:
+    """Give every left side some good results: by greedy choice, and then by swaps."""
+    problem, least = sink.problem, sink.cut(shape)
+    count = min(2 * (problem.query.per_target or 0) + 2, problem.measure.n_series)
+    for part in spans(len(problem.roots), max(1, _CELLS_AT_ONCE // problem.measure.n_series)):
+        groups = problem.roots[part, None]
+        for placed in range(1, shape.right):
+            groups = _extended(problem, groups, Shape(1, placed), 1)
+        for _ in range(shape.right):
+            sink.check()
+            found = _extended(problem, groups, shape, count)
+            sink.collect(*problem.scorer.passing(found, shape, least()), shape)
+            leaders = found[np.diff(found[:, 0], prepend=-1) != 0]
+            groups = np.delete(leaders, 1, axis=1)
+    best.settle()
+
+
+def _extended(problem: Problem, prefixes: Ints32, shape: Shape, count: int) -> Ints32:
+    """Each prefix with its most promising last members, the best first."""
+    fetch_rows(problem.measure.pairs, prefixes)
+    promise = np.fmax(problem.measure.promise(prefixes, shape), -np.inf)
+    if problem.roles:
+        promise[:, ~problem.roles.right] = -np.inf
+    lasts = np.argpartition(promise, -count)[:, -count:]
+    values = np.take_along_axis(promise, lasts, axis=1)
+    lasts = np.take_along_axis(lasts, np.argsort(-values), axis=1)
+    groups = np.c_[prefixes.repeat(count, axis=0), lasts.ravel()].astype(np.int32)
+    return groups[np.take_along_axis(promise, lasts, axis=1).ravel() > -np.inf]
 
 
 def falling_floors(scores: Floats, rank: float) -> list[float]:
@@ -126,7 +157,7 @@ class NeighbourFinder:
     """Proposes the groups that differ from given ones by one member."""
 
     def __init__(self, sink: CandidateSink, shape: Shape) -> None:
-        self._bound_filter, self._targeted = sink.problem.bound_filter, sink.problem.targeted
+        self._bound_filter, self._targeted = sink.problem.bound_filter, sink.problem.rooted
         self._shape, self._tally = shape, sink.tally
         self._scanned: dict[Shape, GroupSet] = {}
 

@@ -1,8 +1,10 @@
 """What a group's members stand for, and which series may not be in one group."""
 
+import json
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,21 @@ from codep_cli.arrays import Bools, Floats, Floats32, Ints
 
 EARTH_RADIUS_KM = 6371.0088
 _ROUNDING = 1e-15  # so that places exactly the least distance apart are allowed
+# What could be read as part of a relation's syntax, or would break its line.
+_NEEDS_QUOTES = re.compile(r'^$|^[-+"#\s]|\s$|~|\s[-+](\s|$)|\[[-+]?\d+\]$|[\x00-\x1f]')
 
 
 @dataclass(frozen=True)
 class Members:
-    """Maps the members of a search to their series and signs.
+    """Maps the members of a search to their series, lags and signs.
 
-    A signed search has two members for each series: 2i is series i, and 2i + 1 its negative. The
-    padding of −1 in records stays −1.
+    A *term* is a series at one of the lags; terms are numbered by series, then by lag. A signed
+    search has two members for each: 2i is term i, and 2i + 1 its negative. The padding of −1 in
+    records stays −1.
     """
 
     signed: bool = False
+    all_lags: tuple[int, ...] = (0,)  # rising from 0
 
     @property
     def n_signs(self) -> int:
@@ -29,14 +35,39 @@ class Members:
 
     @property
     def per_series(self) -> int:
-        return self.n_signs
+        return self.n_signs * len(self.all_lags)
+
+    @property
+    def look_back(self) -> int:
+        """The first rows, which serve only as the past of later ones."""
+        return self.all_lags[-1]
 
     def series(self, members: Any) -> Any:
         return members // self.per_series
 
+    def terms(self, members: Any) -> Any:
+        return members // self.n_signs
+
+    def lags(self, members: Any) -> Any:
+        """And −1 for padding."""
+        lags = np.array(self.all_lags)[self.terms(members) % len(self.all_lags)]
+        return np.where(members < 0, -1, lags)
+
     def signs(self, members: Any) -> Any:
         """1 or −1, and 0 for padding."""
         return np.where(members < 0, 0, 1 - 2 * (members % self.n_signs))
+
+    def numbered(self, series: Any, lags: Any, signs: Any) -> Any:
+        """The members with these series, lags and signs."""
+        places = np.searchsorted(self.all_lags, lags)
+        return self.first_of(series) + self.n_signs * places + (np.asarray(signs) < 0)
+
+    def lagged(self, values: Floats) -> Floats:
+        """The values of every term, on the rows after the largest lag."""
+        if not (back := self.look_back):
+            return values
+        shifted = [values[:, back - lag : values.shape[1] - lag] for lag in self.all_lags]
+        return np.stack(shifted, axis=1).reshape(len(values) * len(shifted), -1)
 
     def first_of(self, series: Any) -> Any:
         """The member that is each series as it stands."""
@@ -78,6 +109,12 @@ def relation_operators(signs: Sequence[int], n_left: int, minus: str = "-") -> l
     ]
 
 
+def term_text(name: str, lag: int = 0) -> str:
+    """`A` or `A[-6]`. A name that would be misread is quoted as in JSON."""
+    text = json.dumps(name, ensure_ascii=False) if _NEEDS_QUOTES.search(name) else name
+    return f"{text}[-{lag}]" if lag else text
+
+
 def operator_before(place: int, sign: int, n_left: int | None, minus: str = "-") -> str:
     """`n_left` is None for a set, which has no sides."""
     if place and n_left is not None and place != n_left:
@@ -104,6 +141,10 @@ class ExcludedPairs:
             cosines = sum(axis[part, None] * axis for axis in self.directions.T)
             masks.append(cosines > widest)
         return np.logical_or.reduce(masks)
+
+    def among(self, series: Ints) -> "ExcludedPairs":
+        groups, directions = (x if x is None else x[series] for x in (self.groups, self.directions))
+        return replace(self, groups=groups, directions=directions)  # type: ignore[arg-type]
 
     def identity(self) -> list[object]:
         """The same for equal exclusions, however the groups were numbered or the angles rounded."""

@@ -144,8 +144,9 @@ def take_turn(
     try:
         while stack:
             nodes, given, _ = block = stack.pop()
-            frozen = cut() if given is None else given
-            step = walk.step(nodes, frozen, cut(), tally)
+            alike, own_cut = sink.alike(nodes, walk.shape, cut)
+            frozen = own_cut() if given is None else given
+            step = walk.step(alike, frozen, own_cut(), tally)
             sizes, rest = walk.sizes(nodes), slice(step.taken, None)
             spent = block.share_in(slice(step.taken), sizes)
             if step.taken < len(nodes):
@@ -154,7 +155,7 @@ def take_turn(
                 stack.append(Block(step.nodes, frozen, spent))
             else:
                 finished += spent
-            sink.offer(step.groups, walk.shape, cut)
+            sink.offer(step.groups, walk.shape, own_cut)
             if is_over():
                 break
     finally:
@@ -186,7 +187,8 @@ class ThreadRunner:
         n_series, size = sink.problem.measure.n_series, walk.shape.size
         finest = 64 * (size - 2) ** 2 + n_series // 32
         wanted = max(1 + (n_series > 256), min(int(n_series**size / _GROUPS_PER_BLOCK), finest))
-        while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1:
+        shares_cut = len(nodes) == 1 or not sink.problem.query.per_target
+        while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1 and shares_cut:
             steps = list(expand(walk, nodes, frozen, sink.tally))
             for step in steps:
                 sink.offer(step.groups, walk.shape, cut)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats, Ints32
+from codep_cli.arrays import Floats, Ints, Ints32
 from codep_cli.runtime.checkpoint import fingerprint
 from codep_cli.runtime.paging import bands
 from codep_cli.runtime.resources import Resources
@@ -16,7 +16,7 @@ from codep_cli.search.anchors.scanning import GrowerRequest, Order
 from codep_cli.search.cluster_walk import ClusterTree, ClusterWalk, build_tree
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import Measure, PairMask, prepare_measure
-from codep_cli.search.scoring import BoundFilter, ExactScorer
+from codep_cli.search.scoring import BoundFilter, ExactScorer, Roles
 from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.search.walks import (
     CLUSTERING,
@@ -50,6 +50,7 @@ class Inputs(NamedTuple):
     values: Floats
     targets: Ints32 | None
     excluded: PairMask | None
+    left_only: Ints | None = None  # series that may not be on the right
 
 
 class Problem:
@@ -61,11 +62,13 @@ class Problem:
         self.measure, self.query, self.inputs, self.context = measure, query, inputs, context
         self.targets = targets = inputs.targets
         self.targeted = targets is not None
+        self.rooted = self.targeted or query.directed  # whether a group's first member has a role
         self.n_series = measure.n_series // query.members.per_series
         series = np.arange(self.n_series, dtype=np.int32) if targets is None else targets
         self.roots = query.members.first_of(series)  # the members that can come first
         self.shapes = query.shapes(self.n_series, self.targeted)
-        self.scorer = ExactScorer(measure, query, targets)
+        self.roles = self._roles()
+        self.scorer = ExactScorer(measure, query, targets, self.roles)
         self.bound_filter = BoundFilter(measure, query, measure.singles)
         self._clusters: tuple[ClusterTree, BoundFilter] | None = None
         self._digests: dict[tuple[str, WalkSetting], str] = {}
@@ -85,31 +88,47 @@ class Problem:
 
     @property
     def n_candidates(self) -> int:
-        n_targets, signs = len(self.roots) if self.targeted else None, self.query.members.n_signs
-        return sum(
-            shape.n_groups(self.n_series, n_targets) * signs ** (shape.size - 1)
-            for shape in self.shapes
-        )
+        return self.query.n_groups(self.n_series, len(self.roots) if self.targeted else None)
+
+    def _roles(self) -> Roles | None:
+        query, left_only = self.query, self.inputs.left_only
+        if not query.lags and left_only is None:
+            return None
+        everyone = np.arange(self.measure.n_series)
+        lags = query.members.lags(everyone)
+        right = np.isin(lags, query.lags or [0])
+        if left_only is not None:
+            right &= ~np.isin(query.members.series(everyone), left_only)
+        return Roles(lags == 0, right)
 
     def asking(self, **changes: Any) -> "Problem":
         """With another threshold or count, on the measure as it stands now."""
         return Problem(self.measure, replace(self.query, **changes), self.inputs, self.context)
 
-    def walk(self, shape: Shape, cut: float, setting: WalkSetting | None = None) -> Walk:
+    def walk(
+        self,
+        shape: Shape,
+        cut: float,
+        setting: WalkSetting | None = None,
+        usual_cut: float = -np.inf,
+    ) -> Walk:
         """By anchors wherever the measure has that path, unless clusters were asked for.
 
         Given an earlier walk's setting, it is that very walk, whatever was searched in between.
         """
         if self.context.strategy != "clusters":
-            grower = self.measure.grower(GrowerRequest(shape, cut, len(self.roots), setting))
+            # The first member of a set can have any lag.
+            every = self.query.lags and not self.rooted
+            roots = np.arange(self.measure.n_series, dtype=np.int32) if every else self.roots
+            grower = self.measure.grower(GrowerRequest(shape, cut, len(roots), setting, usual_cut))
             if grower:
-                order = Order.FROM_TARGET if self.targeted else Order.CANONICAL
-                return AnchorWalk(grower, self.bound_filter, shape, self.roots, order)
+                order = Order.FROM_TARGET if self.rooted else Order.CANONICAL
+                return AnchorWalk(grower, self.bound_filter, shape, roots, order, self.roles)
         if self._clusters is None:
             with self.context.stopwatch.stage(CLUSTERING):
                 tree, extremes = build_tree(self.measure, self.context.seed, self.context.resources)
             self._clusters = tree, BoundFilter(self.measure, self.query, extremes)
-        return ClusterWalk(*self._clusters, shape, self.roots if self.targeted else None)
+        return ClusterWalk(*self._clusters, shape, self.roots if self.rooted else None)
 
     def digest(self, walk: Walk) -> str:
         """Where two processes' digests agree, each block holds the same groups in both."""

@@ -25,6 +25,7 @@ _PARTS_AT_ONCE = 1 << 17
 LARGEST_SIDE = 10
 DEFAULT_TOP_K = 100
 MOST_BINS = 255  # a bin is stored in a byte
+MOST_DEFAULT_BINS = 10  # and what a stored query that names none has
 _LEAST_JUMP = 1e-9  # a smaller one may be rounding
 
 
@@ -41,15 +42,6 @@ class Shape(NamedTuple):
     @property
     def size(self) -> int:
         return self.left + self.right
-
-    def n_groups(self, n_series: int, n_targets: int | None) -> int:
-        """How many groups of this shape there are."""
-        if n_targets is None:
-            sides = comb(n_series, self.left) * comb(max(n_series - self.left, 0), self.right)
-            return sides // 2 if self.left == self.right else sides
-        if self.right > 1:
-            return n_targets * comb(n_series - 1, self.right)
-        return comb(n_series, self.size) - comb(n_series - n_targets, self.size)
 
 
 def best_part(
@@ -102,12 +94,34 @@ class Query:
     irreducible: bool = False
     min_size: int = 2
     combine: str = "mean"
-    bins: int = 10
+    bins: int = MOST_DEFAULT_BINS
     signed: bool = False
+    lags: tuple[int, ...] = ()  # of the right side's members, rising
+    min_gain: float | None = None
+    per_target: int | None = None
+    distinct: float | None = None
+    max_per_series: int | None = None
 
     def __post_init__(self) -> None:
         require_at_least("--top-k", self.top_k, 1)
         require_at_least("--min-size", self.min_size, 2)
+        require_at_least("--per-target", self.per_target, 1)
+        require_at_least("--max-per-series", self.max_per_series, 1)
+        if self.lags and self.lags[0] < 0:
+            raise UsageError(
+                "--lags counts rows back from the left side, so each is 0 or more. Every series "
+                "can take either side."
+            )
+        if self.min_gain is not None and self.traits.highest != 1:
+            raise UsageError(f"--min-gain needs scores that end at 1; not {self.measure}.")
+        if self.min_gain is not None and not 0 <= self.min_gain <= 1:
+            raise UsageError(f"--min-gain must be from 0 to 1; not {self.min_gain:g}.")
+        if self.distinct is not None and not 0 < self.distinct <= 1:
+            raise UsageError(
+                f"--distinct takes a correlation above 0, up to 1; not {self.distinct:g}."
+            )
+        if self.per_target and not self.traits.two_sided:
+            raise UsageError(f"--per-target needs a left side, and {self.measure} scores one set.")
         if not 2 <= self.bins <= MOST_BINS:
             raise UsageError(f"--bins takes 2 to {MOST_BINS}; not {self.bins}.")
         if self.min_size > self.pattern.size:
@@ -116,14 +130,12 @@ class Query:
                 "the pattern allows. Lower it, or use a larger --pattern."
             )
         low, high = self.score_range
+        own = f"for {self.measure}" + f" with {self.bins} bins" * self.traits.has_bins
         if self.tau is not None and not low <= self.tau <= high:
-            raise UsageError(
-                f"--tau must be from {low:g} to {high:.6g} for {self.measure}; not {self.tau:g}."
-            )
+            raise UsageError(f"--tau must be from {low:g} to {high:.6g} {own}; not {self.tau:g}.")
         if self.min_jump is not None and not 0 <= self.min_jump <= high - low:
             raise UsageError(
-                f"--min-jump must be from 0 to {high - low:.6g} for {self.measure}; "
-                f"not {self.min_jump:g}."
+                f"--min-jump must be from 0 to {high - low:.6g} {own}; not {self.min_jump:g}."
             )
         if self.signed and not self.traits.takes_signs:
             raise UsageError(f"--signed is for pearson and spearman; not {self.measure}.")
@@ -136,7 +148,27 @@ class Query:
 
     @property
     def members(self) -> Members:
-        return Members(self.signed)
+        return Members(self.signed, tuple(sorted({0, *self.lags})))
+
+    @property
+    def both_ways(self) -> bool:
+        """Whether `A ~ B` and `B ~ A` are two results."""
+        return self.traits.predicts or bool(self.per_target)
+
+    @property
+    def directed(self) -> bool:
+        """Whether the sides have different roles."""
+        return self.both_ways or (self.traits.two_sided and bool(self.lags))
+
+    @property
+    def keeps_best(self) -> bool:
+        """Whether results that are found raise the threshold for the rest."""
+        return bool(self.top_k or self.per_target)
+
+    @property
+    def selects(self) -> bool:
+        """Whether a result can bar others that rank below it."""
+        return bool(self.distinct or self.max_per_series)
 
     def identity(self) -> dict[str, Any]:
         """Its fields as plain values, by which a stored file knows the query that made it."""
@@ -148,7 +180,7 @@ class Query:
 
     @property
     def constrained(self) -> bool:
-        return self.irreducible or self.min_jump is not None
+        return self.irreducible or self.min_jump is not None or self.min_gain is not None
 
     @property
     def score_range(self) -> tuple[float, float]:
@@ -192,32 +224,63 @@ class Query:
         positive pair. So a group that jumps at all scores at least the jump.
         """
         least = self.score_range[0] if self.tau is None else self.tau
-        jumps = self.min_jump and self.min_jump > _LEAST_JUMP and shape.size > 2
-        return float(self.merit_of(max(least, self.min_jump or 0) if jumps else least))
+        jump = max(self.min_jump or 0, self.min_gain or 0)
+        is_corrected = self.score_range[0] < -1  # for bias, so a part may score below 0
+        jumps = jump > _LEAST_JUMP and shape.size > 2 and not is_corrected
+        return float(self.merit_of(max(least, jump) if jumps else least))
+
+    def n_groups(self, n_series: int, n_targets: int | None) -> int:
+        """How many candidates there are."""
+        return sum(
+            self._n_unsigned(shape, n_series, n_targets) * self.members.n_signs ** (shape.size - 1)
+            for shape in self.shapes(n_series, n_targets is not None)
+        )
+
+    def _n_unsigned(self, shape: Shape, n_series: int, n_targets: int | None) -> int:
+        lags, (left, right) = self.lags or (0,), shape
+        n_lags, leaders = len(lags), n_series if n_targets is None else n_targets
+        if not right:  # by the number of targets in it, one of which is at lag 0
+            return sum(
+                comb(leaders, j)
+                * comb(n_series - leaders, left - j)
+                * n_lags ** (left - j)
+                * (n_lags**j - (n_lags - 1) ** j if 0 in lags else j * n_lags ** (j - 1))
+                for j in range(1, left + 1)
+            )
+        count = comb(leaders, left) * comb(n_series - left, right) * n_lags**right
+        if left == right and 0 in lags and not self.both_ways:
+            count -= comb(leaders, left) * comb(max(leaders - left, 0), right) // 2
+        return count
 
     def shapes(self, n_series: int, targeted: bool) -> list[Shape]:
         """The shapes that results can have, the smallest first."""
         most_left, most_right = self.pattern
         if self.traits.two_sided:
-            lefts = range(1, 2 if targeted else most_left + 1)
+            lefts = range(1, 2 if targeted or self.per_target else most_left + 1)
             shapes = [Shape(x, y) for x in lefts for y in range(x, most_right + 1)]
         else:
             shapes = [Shape(size, 0) for size in range(2, most_left + 1)]
-        fitting = [shape for shape in shapes if self.min_size <= shape.size <= n_series]
+        least = max(self.min_size, self.traits.fewest_members)
+        fitting = [shape for shape in shapes if least <= shape.size <= n_series]
         return sorted(fitting, key=lambda shape: shape.size)
 
 
 def parse_pattern(pattern: str | int | Sequence[int] | None, measure: str) -> Shape:
     """Read `1,2` for a two-sided measure, or `3` or `3,0` for a one-sided one."""
-    two_sided = MEASURES[measure].two_sided
+    traits = MEASURES[measure]
+    two_sided, fewest = traits.two_sided, traits.fewest_members
     if pattern is None:
         return Shape(1, 2) if two_sided else Shape(3, 0)
     text = str(pattern) if isinstance(pattern, str | int) else ",".join(map(str, pattern))
     if match := re.fullmatch(r"\s*(\d{1,3})\s*(?:,\s*(\d{1,3})\s*)?", text):
         smaller, larger = sorted(int(side or 0) for side in match.groups())
+        if traits.predicts and smaller != 1:
+            raise UsageError(
+                f"{measure} explains one series, so --pattern takes 1,K; not {text!r}."
+            )
         if two_sided and smaller >= 1 and larger <= LARGEST_SIDE:
             return Shape(smaller, larger)
-        if not two_sided and smaller == 0 and 2 <= larger <= LARGEST_SIDE:
+        if not two_sided and smaller == 0 and fewest <= larger <= LARGEST_SIDE:
             return Shape(larger, 0)
     others = " or ".join(name for name, entry in MEASURES.items() if entry.two_sided != two_sided)
     if two_sided:
@@ -226,6 +289,6 @@ def parse_pattern(pattern: str | int | Sequence[int] | None, measure: str) -> Sh
             f"such as 1,2; not {text!r}. A single number suits --measure {others}."
         )
     raise UsageError(
-        f"{measure} scores one set, so --pattern takes its size, from 2 to {LARGEST_SIDE}, such "
-        f"as 3; not {text!r}. Two numbers suit --measure {others}."
+        f"{measure} scores one set, so --pattern takes its size, from {fewest} to {LARGEST_SIDE}, "
+        f"such as 3; not {text!r}. Two numbers suit --measure {others}."
     )

@@ -5,18 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from codep_cli.arrays import Ints32
+from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import working_seconds
 from codep_cli.runtime.paging import threads_for
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.spilling import joined
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.runtime.workers import WorkerPool
-from codep_cli.search.collecting import CandidateSink, SearchControl
+from codep_cli.search.collecting import CandidateSink, PerTargetCollector, SearchControl
 from codep_cli.search.passes import Block, Frontier, Pass, TurnOutcome, first_blocks, take_turn
 from codep_cli.search.problem import Inputs, PassKey, Problem, SearchContext
 from codep_cli.search.query import Query
 from codep_cli.search.records import rows_of
+from codep_cli.search.scores.measure import prepare_measure
 from codep_cli.search.walks import Tally, Walk
 
 _BLOCKS_PER_PLACE = 16
@@ -37,9 +38,10 @@ class WorkerSpec:
         return cls(problem.inputs, problem.query, problem.context.strategy, problem.context.seed)
 
     def __call__(self, resources: Resources) -> "_Site":
-        values, targets, excluded = self.inputs
+        values, _, excluded, _ = self.inputs
         context = SearchContext(resources, Stopwatch(), self.strategy, self.seed)
-        return _Site(Problem.of(values, self.query, context, targets, excluded))
+        measure = prepare_measure(values, self.query, excluded, resources)
+        return _Site(Problem(measure, self.query, self.inputs, context))
 
 
 class _Turn(NamedTuple):
@@ -48,6 +50,7 @@ class _Turn(NamedTuple):
     blocks: list[Block]
     cut: float  # as high as all the results so far have raised it
     seconds: float
+    lasts: Floats | None  # as a `PerTargetCollector` has them
 
 
 class _Report(NamedTuple):
@@ -83,9 +86,9 @@ class RemoteRunner:
             while frontier.waiting and worker_pool.has_room():
                 share = worker_pool.turn_seconds * self._share / (self._seconds or 1)
                 taken = frontier.take(share, worker_pool.places)
-                turn = _Turn(
-                    current.pass_key, digest, taken, current.cut(), worker_pool.turn_seconds
-                )
+                results, seconds = self._sink.results, worker_pool.turn_seconds
+                lasts = results.lasts if isinstance(results, PerTargetCollector) else None
+                turn = _Turn(current.pass_key, digest, taken, current.cut(), seconds, lasts)
                 worker_pool.submit(_Site.take_turn, turn)
             for turn, worker, report in worker_pool.outcomes():
                 if report is False:
@@ -136,6 +139,8 @@ class _Site:
             return False
         sink = CandidateSink(self._problem, SearchControl())
         own = sink.cut(walk.shape)
+        if isinstance(sink.results, PerTargetCollector) and turn.lasts is not None:
+            sink.results.lasts = turn.lasts
         with self._seats:
             began = working_seconds()
             rest = take_turn(

@@ -22,15 +22,13 @@ class Rescorer:
     """Gives the scores that a search of these rows alone would, and NaN where there is none."""
 
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
-        self._query = query
+        self._query, members = query, query.members
+        has_gaps = np.asarray(np.isnan(values).any(axis=1))
+        values = np.where(has_gaps[:, None], 0.0, values) if has_gaps.any() else values
         self._measure = prepare_measure(values, query, None, resources)
         self._measure.keep_only_scoring()
-        undefined = is_constant(values) & query.traits.standardises
-        self._undefined = undefined.repeat(query.members.per_series)
-
-    def expect_few(self) -> None:
-        """Give up the products that would speed up the scoring of many groups."""
-        self._measure.forget_products()
+        constant = is_constant(members.lagged(values)) & query.traits.standardises
+        self._undefined = constant.repeat(members.n_signs) | has_gaps.repeat(members.per_series)
 
     def __call__(self, records: Records) -> Floats:
         scores = np.full(len(records), np.nan)
@@ -62,15 +60,15 @@ class Hedger:
     So R² is never below the squared score.
     """
 
-    def __init__(self, values: Floats, query: Query, resources: Resources, *, many: bool) -> None:
-        self._query = query
+    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
+        self._query, values = query, query.members.lagged(values)
         units = unit_vectors(values, resources.threads)
         lengths = np.einsum("ij,ij->i", values, units)
         means = values.mean(axis=1)
         # The sum is 0 but for rounding, which an offset swells.
         lengths -= means * units.sum(axis=1)
-        products = lazy_products(units, resources)
-        self._series = _Series(products if many else products.without_memo(), means, lengths)
+        self._series = _Series(lazy_products(units, resources), means, lengths)
+        self._n_rows = values.shape[1]
 
     def __call__(self, records: Records) -> Hedges:
         pattern = self._query.pattern
@@ -80,12 +78,52 @@ class Hedger:
             fit, scratch = np.empty((len(rows), shape.size + 2)), np.empty((shape.right + 1,) * 2)
             members = self._query.members
             fit[:, : shape.left] = members.signs(groups[:, : shape.left])
-            _fit(self._series, members.series(groups), shape.left, scratch, fit)
+            _fit(self._series, members.terms(groups), shape.left, scratch, fit)
             if shape == pattern:
                 fits[rows] = fit
             else:
                 fits[rows[:, None], [*columns_of(shape, pattern), -2, -1]] = fit
         return Hedges(fits[:, :-2], fits[:, -2], fits[:, -1])
+
+    def r2_of(self, records: Records, hedges: Hedges) -> Floats:
+        """Of weights that were fitted on other rows. It is below 0 where they do harm."""
+        terms, r2 = self._query.members.terms(records["members"]), np.empty(len(records))
+        weights, intercepts = map(np.ascontiguousarray, hedges[:2])
+        _fill_r2(
+            self._series, terms, self._query.pattern.left, weights, intercepts, self._n_rows, r2
+        )
+        return r2
+
+
+@scan_kernel
+def _fill_r2(
+    series: _Series,
+    groups: Ints32,
+    n_left: int,
+    weights: Floats,
+    intercepts: Floats,
+    n_rows: int,
+    r2: Floats,
+) -> None:
+    """Sums of squares are in units of the first member's, which keeps them within range."""
+    for at in range(len(groups)):
+        group, unit = groups[at], series.lengths[groups[at, 0]]
+        missed, total, bias = 0.0, 0.0, -intercepts[at]
+        for i in range(len(group)):
+            if group[i] < 0 or not unit > 0:
+                continue
+            bias += weights[at, i] * series.means[group[i]] * (1 if i < n_left else -1)
+            for j in range(i + 1):
+                if group[j] >= 0:
+                    term = product(series.products, group[i], group[j]) * (1 + (i != j))
+                    term *= weights[at, i] * series.lengths[group[i]] / unit
+                    term *= weights[at, j] * series.lengths[group[j]] / unit
+                    missed += term if (i < n_left) == (j < n_left) else -term
+                    total += term if i < n_left else 0.0
+        r2[at] = (
+            1 - (max(0.0, missed) + n_rows * (bias / unit) ** 2) / total if total > 0 else np.nan
+        )
+        r2[at] += 0 * missed  # a gap in any member
 
 
 @scan_kernel

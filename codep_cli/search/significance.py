@@ -10,39 +10,43 @@ from codep_cli.jit import working_seconds
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.search.collecting import SearchControl
 from codep_cli.search.engine import Search, search
+from codep_cli.search.query import Shape
 from codep_cli.search.records import rounded
+from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks
 
 SURROGATE_COPIES = 5.5  # of the series, in the model and in one draw
 
 
-def surrogate_bests(real: Search, count: int, control: SearchControl) -> Floats:
+def surrogate_bests(real: Search, split: Split, count: int, control: SearchControl) -> Floats:
     """The best merit in each of `count` surrogates, or in as many as the time limit allows.
 
     A best below every real result changes no p-value, so it is not sought, and is −inf here.
     """
     from codep_cli.series.surrogates import Surrogates  # SciPy is slow to import
 
-    began, (values, targets, excluded) = working_seconds(), real.problem.inputs
+    began, (values, targets, excluded, _) = working_seconds(), real.problem.inputs
     query, context = real.problem.query, real.problem.context._replace(stopwatch=Stopwatch())
-    if query.top_k and not query.irreducible:  # there, tau also says which groups are reducible
-        (results,) = real.results.batches(query.top_k)
+    if query.keeps_best and not query.irreducible:  # there, tau also says what is reducible
+        (results,) = real.results.batches(len(real.results))
         query = replace(query, tau=query.threshold_at(results["score"][-1]))
-    query = replace(query, top_k=1)
+    if query.per_target:
+        query = replace(query, pattern=Shape(1, query.pattern.right))
+    query = replace(query, top_k=1, per_target=None, distinct=None, max_per_series=None)
     context.resources.require(SURROGATE_COPIES * values.nbytes, "--null")
-    if query.traits.on_ranks:  # it is the ranks' persistence that counts
-        values, query = (
-            average_ranks(values, context.resources.threads),
-            replace(query, measure="pearson"),
-        )
+    if split.unremoved:  # removing ties residuals together, and must do so in surrogates too
+        values = split.residuals
+    elif query.traits.on_ranks:  # it is the ranks' persistence that counts
+        values = average_ranks(values, context.resources.threads)
+        query = replace(query, measure="pearson") if query.measure == "spearman" else query
     surrogates = Surrogates(values, context.seed, context.resources.threads)
 
     def best_in(number: int) -> float | None:
         left = control.time_limit - (working_seconds() - began)
         own = SearchControl(time_limit=left, backend=control.backend._replace(checkpoint=None))
-        found = search(
-            surrogates.draw(number), query, context, own, targets=targets, excluded=excluded
-        )
+        drawn = surrogates.draw(number)
+        drawn = split.with_residuals(drawn) if split.unremoved else drawn
+        found = search(drawn, query, context, own, targets=targets, excluded=excluded)
         if not found.complete or left <= 0:
             return None
         return float(next(found.results.batches(1))["score"].max(initial=-math.inf))

@@ -17,6 +17,10 @@ TOP_MERIT = 800.0
 # A side whose unit vectors sum to less than this has cancelled itself, and has no direction.
 SHORTEST_SIDE = 1e-7
 
+# A regression has no score if the other right members explain all but one part in this many of
+# one: its weights would be a thousand times what they add up to, and rest on the last digits.
+MOST_INFLATION = 1e6
+
 # A sum under this share of its terms' magnitudes has lost its digits; the series are used instead.
 LOST_DIGITS = 1e-3
 

@@ -1,4 +1,4 @@
-"""Shapes of data that make correlations mislead: trending levels and single huge rows."""
+"""Shapes of data that make correlations mislead: trends, shared cycles and single huge rows."""
 
 from collections.abc import Callable, Iterable
 from itertools import compress
@@ -10,6 +10,7 @@ from codep_cli.arrays import Bools, Floats
 from codep_cli.jit import scan_kernel
 from codep_cli.messages import counted, first_few, note, warn
 from codep_cli.runtime.blocks import run_blocks
+from codep_cli.series.cycles import shared_cycle
 from codep_cli.series.standardise import centring, series_blocks, standardised, unit_vectors
 from codep_cli.series.table import SeriesTable
 
@@ -41,7 +42,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = True) -> Diagnosis:
-    """Tell the user of either shape."""
+    """Tell the user of any such shape."""
     persistence, suspect = np.empty(table.n_series), np.empty(table.n_series, np.bool_)
     values = np.require(table.values, np.float64, ["C", "W"])
 
@@ -51,7 +52,12 @@ def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = Tr
     run_blocks(fill, series_blocks(values), threads)
     known = persistence[~np.isnan(persistence)]
     median = float(np.median(known)) if len(known) else 0.0
-    if median > TREND:
+    if cycle := shared_cycle(table):
+        warn(
+            f"A shared cycle explains {cycle[1]:.0%} of a typical series, and makes unrelated ones "
+            f"correlate. To remove it, use --transform {cycle[0]}."
+        )
+    elif median > TREND:
         warn(
             f"The series trend (median lag-1 autocorrelation {min(median, 1):.3f}), and unrelated "
             "trends correlate strongly. To compare moves, use --transform log-returns or diff."
@@ -67,7 +73,7 @@ def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = Tr
         if names := list(compress(table.names, marked)):
             tell(
                 f"In {counted(len(names), 'series')}, a row or two hold {share} of the variance "
-                f"(a split or a bad value?): {first_few(names)}. {_REMEDY}"
+                f"(a faulty value?): {first_few(names)}. {_REMEDY}"
             )
     return Diagnosis(median > TREND, held > 0)
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from codep_cli.arrays import Bools, Ints
 from codep_cli.errors import DataError, UsageError, choose, require_at_least
 from codep_cli.messages import counted, first_few
 from codep_cli.series.row_sets import LONGEST_STEP, count_rows, same_rows
-from codep_cli.series.standardise import is_constant, series_blocks
+from codep_cli.series.standardise import series_blocks
 from codep_cli.series.table import Omission, SeriesTable
 from codep_cli.series.transforms import Transform, look_back, transformed
 
@@ -157,7 +156,7 @@ class Preparation:
     n_vectors: int | None = None
     n_dimensions: int | None = None
     partition: int = 0
-    holdout: float | None = None  # the share of the rows, at the end, that is not searched
+    keeps_gaps: bool = False  # whether series that still have gaps stay, for some of their rows
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing", choose("--missing", self.missing, POLICIES))
@@ -166,37 +165,11 @@ class Preparation:
         require_at_least("--partition", self.partition, 0)
         if self.partition and self.n_dimensions is None:
             raise UsageError("--partition needs --n-dimensions, the number of rows in each block.")
-        if self.holdout is not None and not 0 < self.holdout < 1:
-            raise UsageError(
-                f"--holdout takes a share between 0 and 1, such as 0.3; not {self.holdout:g}."
-            )
 
 
-class Split(NamedTuple):
-    """The rows to search, and the same series with any held-out rows after those."""
-
-    searched: SeriesTable
-    whole: SeriesTable  # before the transforms over a whole series, which depend on the rows
-    transforms: Sequence[Transform]
-
-    @property
-    def held_out(self) -> slice | None:
-        start = self.searched.n_rows
-        return slice(start, None) if start < self.whole.n_rows else None
-
-    def on(self, rows: slice | Bools) -> SeriesTable:
-        """These rows, transformed as if there were no others."""
-        return transformed(self.whole.take_rows(rows), self.transforms, over_time=False)
-
-    def of_series(self, series: Ints) -> "Split":
-        return Split(
-            self.searched.take_series(series), self.whole.take_series(series), self.transforms
-        )
-
-
-def split_block(table: SeriesTable, how: Preparation) -> Split:
-    """Fill, transform over time, drop gaps, cut out the block, hold out, transform whole series."""
-    block = _without_gaps(table, how.transforms, how.missing)
+def block_of(table: SeriesTable, how: Preparation) -> SeriesTable:
+    """Fill, transform over time, drop gaps, and cut out the block."""
+    block = _without_gaps(table, how)
     if block.n_series < 2 or block.n_rows < FEWEST_ROWS:
         raise DataError(_too_little(table, block, how))
     if how.n_vectors and how.n_vectors < block.n_series:
@@ -210,27 +183,11 @@ def split_block(table: SeriesTable, how: Preparation) -> Split:
                 f"of {how.n_dimensions:,}."
             )
         block = block.take_rows(slice(start, start + how.n_dimensions))
-    earlier = _earlier_rows(block, how.holdout) if how.holdout else block
-    searched = transformed(earlier, how.transforms, over_time=False)
-    constant = is_constant(searched.values)
-    reason = "constant on the searched rows" if how.holdout else "constant"
-    searched = searched.without_series(constant, reason)
-    if searched.n_series < 2:
-        raise DataError(f"{table.source}: fewer than two series vary; the rest are {reason}.")
-    return Split(searched, block.without_series(constant, reason), how.transforms)
+    return block
 
 
-def _earlier_rows(block: SeriesTable, share: float) -> SeriesTable:
-    later = round(share * block.n_rows)
-    if min(later, block.n_rows - later) < FEWEST_ROWS:
-        raise DataError(
-            f"{block.source}: --holdout {share:g} splits the rows into {block.n_rows - later:,} "
-            f"to search and {later:,} to hold out, and each part needs {FEWEST_ROWS} or more."
-        )
-    return block.take_rows(slice(-later))
-
-
-def _without_gaps(table: SeriesTable, transforms: Sequence[Transform], policy: str) -> SeriesTable:
+def _without_gaps(table: SeriesTable, how: Preparation) -> SeriesTable:
+    transforms, policy = how.transforms, how.missing
     gaps = np.isnan(table.values)
     if not gaps.any():
         return transformed(table, transforms, over_time=True)
@@ -243,16 +200,21 @@ def _without_gaps(table: SeriesTable, transforms: Sequence[Transform], policy: s
         )
     empty = np.asarray(gaps.all(axis=1))
     table, present = table.without_series(empty, "no values"), ~gaps[~empty]
-    if policy == "drop-series":
-        return _without_broken_series(transformed(table, transforms, over_time=True))
-    if policy == "ffill":
-        table = transformed(_carried(table, table.n_rows), transforms, over_time=True)
-        lacking = 2 * np.isnan(table.values).sum(axis=0) > table.n_series
-        return _without_broken_series(table.without_rows(lacking, "most series have a gap"))
     if policy == "drop-rows":
         table = _on_open_rows(table, closed_rows(table, present), transforms, carries=False)
         return table.without_rows(np.asarray(np.isnan(table.values).any(axis=0)), "gaps")
-    return _automatic(table, present, transforms)
+    if policy == "drop-series":
+        table = transformed(table, transforms, over_time=True)
+    elif policy == "ffill":
+        table = transformed(_carried(table, table.n_rows), transforms, over_time=True)
+        lacking = 2 * np.isnan(table.values).sum(axis=0) > table.n_series
+        table = table.without_rows(lacking, "most series have a gap")
+    elif how.keeps_gaps:
+        closures, carries = closed_rows(table, present), look_back(transforms) > 0
+        table = _on_open_rows(table, closures, transforms, carries=carries, wholly=False)
+    else:
+        return _automatic(table, present, transforms)
+    return table if how.keeps_gaps else _without_broken_series(table)
 
 
 def _automatic(table: SeriesTable, present: Bools, transforms: Sequence[Transform]) -> SeriesTable:
@@ -280,6 +242,7 @@ def _on_open_rows(
     transforms: Sequence[Transform],
     *,
     carries: bool,
+    wholly: bool = True,
 ) -> SeriesTable:
     """Transform over time on the rows that stay, leaving out steps as a pair of series would."""
     rows = np.arange(table.n_rows)
@@ -288,17 +251,14 @@ def _on_open_rows(
     if table.n_rows <= look_back(transforms):
         return table.take_rows(slice(0))
     if carries:
-        table = _carried(table, LONGEST_CARRY, wholly=True)
+        table = _carried(table, LONGEST_CARRY, wholly=wholly)
     steps = np.diff(rows)
     ends = 1 + np.flatnonzero(steps > LONGEST_STEP * np.median(steps)) if len(steps) else steps
     if not len(ends) or not look_back(transforms):
         return transformed(table, transforms, over_time=True)
     # A row of gaps in each long step keeps any result from spanning it.
-    table = replace(
-        table,
-        values=np.insert(table.values, ends, np.nan, axis=1),
-        index=np.insert(table.index, ends, table.index[ends]),
-    )
+    table = table.take_rows(np.insert(np.arange(table.n_rows), ends, ends))
+    table.values[:, ends + np.arange(len(ends))] = np.nan
     table = transformed(table, transforms, over_time=True)
     table = table.take_rows(np.insert(np.ones(len(rows), np.bool_), ends, False)[-table.n_rows :])
     return table.without_rows(np.asarray(np.isnan(table.values).all(axis=0)), "after a long gap")
@@ -352,7 +312,7 @@ def _too_little(table: SeriesTable, block: SeriesTable, how: Preparation) -> str
     if not np.isnan(table.values).any():
         return f"{need}, and there are {size(block)}."
     others = [
-        f"{policy} would keep {size(_without_gaps(table, how.transforms, policy))}"
+        f"{policy} would keep {size(_without_gaps(table, replace(how, missing=policy)))}"
         for policy in POLICIES
         if policy not in (how.missing, "error")
     ]

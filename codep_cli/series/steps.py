@@ -41,7 +41,8 @@ def transformed_for_pairs(
     table: SeriesTable, transforms: Sequence[Transform], threads: int
 ) -> tuple[SeriesTable, "PairSteps | None"]:
     """Each series transformed alone; and, if some pair may differ from that, how to tell."""
-    if look_back(transforms) and np.isnan(table.values).any():
+    # A residual needs each row to be the same step in every series, so none may span a gap.
+    if look_back(transforms) and not table.covariates and np.isnan(table.values).any():
         present = ~np.isnan(table.values)
         n_breaks = count_rows(present[:, 1:] > present[:, :-1]) + present[:, 0] - 1
         if (n_breaks > 0).any():
@@ -116,7 +117,9 @@ class PairSteps:
         while len(places):
             count = list_patches(self.levels, self._sets, (left, right), room, ends, rows, levels)
             own_ends, filled = ends[: count + 1], ends[count]
-            values = self._over_time[0].unchecked(levels[:, : 2 * filled].T)
+            values = levels[:, : 2 * filled].T
+            for transform in self._over_time:
+                values = transform.unchecked(values)
             if np.isinf(values).any():
                 for pair in spans(count, 1):
                     self.values_of(left[pair], right[pair])  # which names the cell that overflows

@@ -208,7 +208,7 @@ class _Mould:
         waves = np.empty_like(self._waves)
         _flip(self._waves.ravel(), signs, waves.ravel())
         sums = fft.idct(waves, norm="ortho", overwrite_x=True)
-        _add_motifs(self._components, self._spreads, starts, self._gains, sums)
+        _add_components(self._components, self._spreads, starts, self._gains, sums)
         self._add_jumps(self._gains, sums)
         keys = np.empty(drawn.shape, np.uint32 if n_rows <= _ROWS_OF_SHORT_KEYS else np.uint64)
         row_bits = (n_rows - 1).bit_length()
@@ -268,7 +268,7 @@ def _flip(waves: Floats32, signs: NDArray[np.uint8], flipped: Floats32) -> None:
 
 
 @scan_kernel
-def _add_motifs(
+def _add_components(
     components: Floats32, spreads: Floats32, starts: Ints, gains: Floats32, sums: Floats32
 ) -> None:
     for series in range(len(sums)):

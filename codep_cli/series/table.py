@@ -1,6 +1,6 @@
 """Named series over shared rows, with the record of what was left out on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -56,6 +56,24 @@ class _Labels(Sequence[str]):
         return iter(self[:])
 
 
+class Covariates(NamedTuple):
+    """What residuals are taken on, kept in line with the rows of a table."""
+
+    row_numbers: Ints  # among the rows as they were read
+    levels: "SeriesTable"  # confounds that the transforms over time apply to
+    moves: Floats  # confounds that are taken as they are
+    panel: "SeriesTable | None"  # the series that give the components, if not the table's own
+
+    @property
+    def confounds(self) -> Floats:
+        return np.vstack([self.levels.values, self.moves])
+
+    def following(self, rows: Any, change: Callable[["SeriesTable"], Any]) -> "Covariates":
+        """After a change to the table that leaves it these rows."""
+        levels, panel = change(self.levels), self.panel and change(self.panel)
+        return Covariates(self.row_numbers[rows], levels, self.moves[:, rows], panel)
+
+
 @dataclass(frozen=True)
 class SeriesTable:
     """Named series over shared rows, with the record of what was left out on the way."""
@@ -68,6 +86,7 @@ class SeriesTable:
     omissions: tuple[Omission, ...] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)  # of each name, if there are several
     places: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # latitude, longitude
+    covariates: Covariates | None = None
 
     @property
     def n_series(self) -> int:
@@ -76,6 +95,10 @@ class SeriesTable:
     @property
     def n_rows(self) -> int:
         return self.values.shape[1]
+
+    @property
+    def row_numbers(self) -> Ints:
+        return self.covariates.row_numbers if self.covariates else np.arange(self.n_rows)
 
     def row_label(self, row: int) -> str:
         return str(self.index[row])
@@ -94,9 +117,12 @@ class SeriesTable:
             self, names=names, values=self.values[series], positions=self.positions[series]
         )
 
-    def take_rows(self, rows: slice | Bools) -> "SeriesTable":
-        values = self.values[:, rows] if isinstance(rows, slice) else self.values.compress(rows, 1)
-        return replace(self.with_values(values), index=self.index[rows])
+    def take_rows(self, rows: slice | Bools | Ints) -> "SeriesTable":
+        if not isinstance(rows, slice):
+            rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows.astype(np.int64)
+        values = self.values[:, rows] if isinstance(rows, slice) else self.values.take(rows, 1)
+        own = self.covariates and self.covariates.following(rows, lambda x: x.take_rows(rows))
+        return replace(self.with_values(values), index=self.index[rows], covariates=own)
 
     def noting(self, omission: Omission) -> "SeriesTable":
         return replace(self, omissions=(*self.omissions, omission)) if omission.names else self

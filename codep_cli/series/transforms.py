@@ -1,4 +1,4 @@
-"""`--transform`: those over time, which use earlier rows, and those over a whole series."""
+"""`--transform`: those over time, those that take residuals, and those over a whole series."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,8 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.choices import TRANSFORMS
-from codep_cli.errors import DataError
+from codep_cli.errors import DataError, UsageError
+from codep_cli.series.residuals import Regressors, Removal
 from codep_cli.series.standardise import (
     average_ranks,
     centrings_of,
@@ -46,24 +47,30 @@ class Transform:
 
     @property
     def over_time(self) -> bool:
-        return KINDS[self.name].fit is None
+        return self.name in KINDS and KINDS[self.name].fit is None
+
+    @property
+    def rescales(self) -> bool:
+        return self.name in KINDS and not self.over_time
 
     @property
     def look_back(self) -> int:
         """The earlier rows that each result needs."""
         if self.name == "fracdiff":
             return len(_fracdiff_weights(*self.arguments)) - 1
-        return int(self.over_time)
+        return int(self.over_time and self.name != "log")
 
     def __str__(self) -> str:
-        return ":".join([self.name, *map(repr, self.arguments)])
+        return ":".join([self.name, *(_number_text(self.name, x) for x in self.arguments)])
 
     def __call__(self, table: SeriesTable) -> SeriesTable:
         """The transformed table, less the first rows if they lack the history that it needs."""
         values = self.checked(
             table.values, table.source, lambda own, row: (table.names[own], table.row_label(row))
         )
-        return replace(table.with_values(values), index=table.index[self.look_back :])
+        rows, own = slice(self.look_back, None), table.covariates
+        own = own.following(rows, self) if own and self.over_time else own
+        return replace(table.with_values(values), index=table.index[rows], covariates=own)
 
     def checked(self, values: Floats, source: str, locate: Locate) -> Floats:
         """The transformed values, or an error that names the cell that cannot be transformed."""
@@ -105,18 +112,48 @@ def parse_transforms(texts: str | Sequence[str] | None) -> tuple[Transform, ...]
     """Read `log-returns` or `winsorize:0.01`, listed or separated by commas."""
     listed = [texts] if isinstance(texts, str) else texts or []
     words = [word for text in listed for word in text.split(",")]
-    return tuple(
+    transforms = tuple(
         Transform(*TRANSFORMS.parse(word)) for word in words if word.strip().lower() != "none"
     )
+    regressors = {each for each in transforms if each.name not in KINDS}
+    if len(regressors) > len(regressors_in(transforms)):
+        raise UsageError("--transform takes anomaly[:N] once, and residual:pca:K once.")
+    return transforms
+
+
+def _number_text(name: str, number: float) -> str:
+    """Stream states hold the spelling `fracdiff:1.0`."""
+    return repr(number) if name in KINDS else f"{number:.0f}"
+
+
+def regressors_in(transforms: Sequence[Transform]) -> Regressors:
+    """The transforms that together are one least-squares fit."""
+    return {each.name: each.arguments for each in transforms if each.name not in KINDS}
+
+
+def removal_for(table: SeriesTable, transforms: Sequence[Transform]) -> Removal | None:
+    """That fit on this table, if the transforms or its confounds call for one."""
+    regressors = regressors_in(transforms)
+    has_confounds = table.covariates and len(table.covariates.confounds)
+    return Removal.fitted(table, regressors) if regressors or has_confounds else None
 
 
 def transformed(
     table: SeriesTable, transforms: Sequence[Transform], *, over_time: bool
 ) -> SeriesTable:
-    """Apply, in their order, the transforms of one of the two sorts."""
+    """Apply the transforms over time; or else take residuals, and apply the rest."""
+    if not over_time:
+        removal = removal_for(table, transforms)
+        return rescaled(removal(table) if removal else table, transforms)
     for transform in transforms:
-        if transform.over_time == over_time:
-            table = transform(table)
+        table = transform(table) if transform.over_time else table
+    return table
+
+
+def rescaled(table: SeriesTable, transforms: Sequence[Transform]) -> SeriesTable:
+    """Apply, in their order, the transforms over a whole series."""
+    for transform in transforms:
+        table = transform(table) if transform.rescales else table
     return table
 
 
@@ -198,6 +235,7 @@ def _interpolated(ascending: Floats, places: Floats) -> Floats:
 KINDS = {
     "returns": TransformKind(_returns, refuses=_without_returns),
     "log-returns": TransformKind(_log_returns, refuses=lambda values: values <= 0),
+    "log": TransformKind(np.log, refuses=lambda values: values <= 0),
     "diff": TransformKind(np.diff),
     "fracdiff": TransformKind(_fracdiff),
     "rank": TransformKind(average_ranks, lambda values: partial(ranks_among, np.sort(values))),

@@ -1,6 +1,7 @@
 """Puts a stream together from a history or a saved state, and ends its epochs."""
 
 from collections import Counter, deque
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,6 +11,7 @@ from codep_cli.arrays import Bools
 from codep_cli.errors import UsageError
 from codep_cli.jit import working_seconds
 from codep_cli.messages import counted, first_few, note, warn
+from codep_cli.reading.names import matches
 from codep_cli.search.collecting import ResultOverflow
 from codep_cli.search.records import record_type
 from codep_cli.search.walks import two_figures
@@ -81,23 +83,32 @@ class StreamEngine:
         if state_file and saved:
             with state_file.checked():
                 saved = upgraded(*saved)
+                if spec.chooses_bins:
+                    spec = spec.with_bins(saved[0]["query"]["bins"])
+                    settings = replace(settings, spec=spec)
                 require_same(state_file.path, saved[0]["query"], settings.identity())
                 state = StreamState.unpacked(*saved, empty)
             history.keep(state, state_file.path)
-        table, spent = history.table, look_back(settings.transforms)
+        table, spent = spec.placed(history.table, resources), look_back(settings.transforms)
         targets, excluded_pairs = spec.targets(table), spec.excluded_pairs(table, resources)
-        identity = (
-            settings.identity() | limits_of(table, targets, excluded_pairs) if state_file else {}
-        )
         if not saved:
             history.check()
-            length, names = settings.window or history.length(spent), list(table.names)
+        length = state.length if saved else settings.window or history.length(spent)
+        self._confounds = np.array(matches("--confounds", settings.confounds, table.names), np.intp)
+        query, identity = spec.query_for(table.n_series, length), {}
+        if state_file:
+            identity = settings.identity() | limits_of(table, targets, excluded_pairs)
+            identity["bins"] = query.bins
+        if not saved:
+            names = list(table.names)
             deduplicator = Deduplicator() if adds_up else None
             state = StreamState(identity, names, length, history.timeline(), empty, deduplicator)
         resources.require(settings.window_bytes(table.n_series, state.length), "That --window")
         self.state, self._history_stats, self.resumed = state, table.stats(), bool(saved)
         self.losses = Losses(repeats_matter=adds_up)
-        self.window = Window(table.n_series, state.length, settings.aggregate, settings.transforms)
+        self.window = Window(
+            table, length, settings.aggregate, settings.transforms, self._confounds
+        )
         self.assigner = SlotAssigner(
             self.window,
             settings.schedule,
@@ -108,7 +119,7 @@ class StreamEngine:
             state.deduplicator,
         )
         self._tracker = Tracker(
-            spec.query, targets, excluded_pairs, resources, settings.mode, settings.max_results
+            query, targets, excluded_pairs, resources, settings.mode, settings.max_results
         )
         self.decoder = Decoder(history.expected(), state.timeline, state.spelling, self.losses)
         self._stale: Bools = np.zeros(table.n_series, bool)
@@ -220,4 +231,6 @@ class StreamEngine:
             note(f"{count} sit out until they vary over the window: {first_few(names)}.")
 
     def _sitting_out(self) -> list[str]:
-        return list(compress(self.state.names, ~self._tracker.taking_part))
+        sits_out = ~self._tracker.taking_part
+        sits_out[self._confounds] = False
+        return list(compress(self.state.names, sits_out))

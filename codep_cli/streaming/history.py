@@ -204,7 +204,8 @@ class History:
     def diagnose(self, window: Floats) -> None:
         if window.shape[1] >= FEWEST_ROWS:
             matter = not self._settings.spec.query.traits.on_ranks
-            diagnose(replace(self.table, values=window), outliers_matter=matter)
+            table = replace(self.table, values=window, index=np.arange(window.shape[1]))
+            diagnose(table, outliers_matter=matter)
 
     def keep(self, state: StreamState, state_file: str) -> None:
         """Hold to the series of a saved state. The history may have gained or lost some since."""

@@ -7,6 +7,7 @@ from typing import Any
 from codep_cli.detection.query_spec import QuerySpec
 from codep_cli.errors import UsageError, choose, require_at_least
 from codep_cli.options.declaration import flag_of, picked
+from codep_cli.options.search import QueryOptions
 from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.options import checked
 from codep_cli.runtime.resources import Resources
@@ -29,6 +30,7 @@ class StreamSettings:
 
     spec: QuerySpec
     transforms: Sequence[Transform]
+    confounds: Sequence[str]
     window: int | None  # None for the length of the history
     schedule: Schedule
     aggregate: str
@@ -47,6 +49,7 @@ class StreamSettings:
         return cls(
             QuerySpec.of(options),
             parse_transforms(get("transform")),
+            [given] if isinstance(given := get("confounds", ()), str) else given,
             get("window"),
             Schedule.of(get("slot"), get("epoch"), get("epoch_arrivals")),
             choose("--aggregate", get("aggregate", "last"), AGGREGATES),
@@ -89,7 +92,8 @@ class StreamSettings:
         """What a state must share with the run that opens it, by the name of each flag."""
         query = self.spec.query
         return {
-            **{flag_of(name)[2:]: value for name, value in query.identity().items()},
+            **{flag_of(key)[2:]: x for key, x in picked(query.identity(), QueryOptions).items()},
+            "confounds": ",".join(self.confounds) or None,
             "pattern": str(query.pattern),
             "transform": ",".join(map(str, self.transforms)) or None,
             "window": self.window and int(self.window),

@@ -270,6 +270,7 @@ def limits_of(
 
 
 def require_same(path: str, saved: dict[str, Any], asked: dict[str, Any]) -> None:
+    saved = {"min-gain": None, "confounds": None} | saved  # which earlier states do not name
     for flag, value in asked.items():
         if saved.get(flag, value) != value:  # version 1 did not keep --value
             was, now = ("none" if each is None else each for each in (saved[flag], value))

@@ -190,15 +190,12 @@ class Tracker:
         if len(series) < 2 or (targets is not None and not len(targets)):
             return
 
-        def barred(part: slice) -> Bools:
-            return excluded_pairs(series[part])[:, series]  # type: ignore[arg-type, misc]
-
         context, varied = (
             SearchContext(self._resources, Stopwatch()),
             values if taking_part.all() else values[series],
         )
         self._problem = Problem.of(
-            varied, self._query, context, targets, barred if excluded_pairs else None
+            varied, self._query, context, targets, excluded_pairs and excluded_pairs.among(series)
         )
         if self._mode != "recompute" and isinstance(measure := self._problem.measure, Refreshable):
             self._live = LiveProducts(measure, self._query, self._resources.threads)
@@ -212,7 +209,7 @@ class Tracker:
         if size and self._searched_above(problem, joined(known)["score"], size):
             return
         search = Search(problem, SearchControl(self._max_results))
-        search.results.add(joined(known))
+        search.offer_known(joined(known))
         self._pool = _results_of(search)
         self._last = self._pool[-1:] if len(self._pool) == size else None
 

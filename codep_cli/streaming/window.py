@@ -1,26 +1,33 @@
 """The window that is searched: the slots, transformed. Only what changed is worked out again."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.errors import UsageError
-from codep_cli.series.table import SeriesTable
-from codep_cli.series.transforms import Transform, look_back, transformed
+from codep_cli.errors import DataError, UsageError
+from codep_cli.series.table import Covariates, SeriesTable
+from codep_cli.series.transforms import Transform, look_back, regressors_in, transformed
 from codep_cli.streaming.arrivals import Losses
 from codep_cli.streaming.slots import UNCHANGED, Slots
 
-_RATIOS = ("returns", "log-returns")
+_NEED_POSITIVE = ("returns", "log-returns", "log")
 _SAFE_SIZE = 1e150  # no sum or difference of such values overflows, nor a ratio with its inverse
 
 
 def check_transforms(transforms: Sequence[Transform], aggregate: str) -> None:
-    """Refuse the ratios that a sound feed could make divide by zero."""
+    """Refuse the ratios that a sound feed could make divide by zero, and calendars."""
+    for transform in transforms:
+        if transform.name.startswith("anomaly") and not transform.arguments:
+            raise UsageError(
+                f"A stream counts slots, so --transform {transform} has no calendar to go by. "
+                "anomaly:N takes a cycle of N slots."
+            )
     names = [transform.name for transform in transforms if transform.over_time]
     for place, name in enumerate(names):
-        if name in _RATIOS and (place or aggregate == "sum"):
+        if name in _NEED_POSITIVE and (place or aggregate == "sum"):
             cause = f"--transform {names[place - 1]}" if place else "--aggregate sum"
             raise UsageError(
                 f"{name} cannot follow {cause} in a stream: a quiet slot gives 0. Use diff."
@@ -38,11 +45,18 @@ class Window:
     """The values that are searched: the slots after the transforms."""
 
     def __init__(
-        self, n_series: int, length: int, aggregate: str, transforms: Sequence[Transform]
+        self,
+        history: SeriesTable,
+        length: int,
+        aggregate: str,
+        transforms: Sequence[Transform],
+        confounds: Ints,
     ) -> None:
+        n_series, self._confounds, self._source = history.n_series, confounds, history.source
+        self._length, self._removes = length, bool(regressors_in(transforms) or len(confounds))
         self._transforms, self._look_back = transforms, look_back(transforms)
         names = {transform.name for transform in transforms}
-        self._positive = bool(names & set(_RATIOS))
+        self._positive = bool(names & set(_NEED_POSITIVE))
         self._smallest = 1 / _SAFE_SIZE if self._positive else 0.0
         plain = aggregate == "last" and not self._look_back
         self._largest = np.inf if plain else _SAFE_SIZE
@@ -82,13 +96,31 @@ class Window:
             fed = slots.since(slots.opened - count - self._look_back, changed)
             series = slice(None) if changed is None else changed
             self._rows[series, -count:] = _applied(self._transforms, fed, over_time=True)
-        if not width or all(transform.over_time for transform in self._transforms):
+        if width and self._removes:
+            if changed is None or len(changed):
+                self.values, changed = self._residuals(), None
+        elif not width or all(transform.over_time for transform in self._transforms):
             self.values = self._rows
         elif changed is None:
             self.values = _applied(self._transforms, self._rows, over_time=False)
         elif len(changed):
             self.values[changed] = _applied(self._transforms, self._rows[changed], over_time=False)
         return WindowChange(changed, in_step and self.values is self._rows)
+
+    def _residuals(self) -> Floats:
+        """Fitted on the window. A confound is left constant, and so sits out."""
+        table, unknown = _table_of(self._rows, self._source), np.full_like(self._rows, np.nan)
+        confounds = table.take_series(self._confounds)
+        if np.isnan(confounds.values).any():
+            return unknown
+        covariates = Covariates(table.row_numbers, confounds, self._rows[:0], None)
+        try:
+            table = replace(table, covariates=covariates)
+            return transformed(table, self._transforms, over_time=False).values
+        except DataError:
+            if table.n_rows < self._length:  # it may be enough once it is full
+                return unknown
+            raise
 
     def _slide(self, count: int, width: int) -> None:
         before, kept = self._rows, width - count
@@ -104,6 +136,9 @@ class Window:
 def _applied(transforms: Sequence[Transform], values: Floats, *, over_time: bool) -> Floats:
     if not transforms:
         return values
+    return transformed(_table_of(values, ""), transforms, over_time=over_time).values
+
+
+def _table_of(values: Floats, source: str) -> SeriesTable:
     n_series, n_rows = values.shape
-    table = SeriesTable(("",) * n_series, values, np.arange(n_rows), np.arange(n_series), "")
-    return transformed(table, transforms, over_time=over_time).values
+    return SeriesTable(("",) * n_series, values, np.arange(n_rows), np.arange(n_series), source)

@@ -35,7 +35,8 @@ def prices(fixtures):
 def test_currencies_that_track_a_basket(codep, prices):
     result = codep("detect", prices, *CURRENCIES)
     assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout.startswith("lhs,rhs,headers1,headers2,sim,timestamp,jump,relation\n")
+    header = "lhs,rhs,headers1,headers2,sim,timestamp,jump,relation,weights,intercept,r2\n"
+    assert result.stdout.startswith(header)
     rows = {row["relation"]: row for row in rows_of(result.stdout)}
     assert len(rows) == 61
     basket = rows["USD ~ CNY + INR"]
@@ -70,6 +71,7 @@ def test_every_format_holds_the_same_results(codep, prices):
         "weights",
         "intercept",
         "r2",
+        "relation",
     ]
     for name, read in (
         ("r.json", pl.read_json),
@@ -132,7 +134,11 @@ def test_stats_name_what_was_left_out_and_the_strategy_that_ran(codep):
 def test_names_stay_text(codep):
     write_series("in.csv", made_up("factors", 3, 20, seed=0), ["=SUM(A1)", "-x", "a,b"])
     rows = rows_of(codep("detect", "in.csv", "--pattern", "1,1").stdout)
-    assert {row["relation"] for row in rows} == {"'=SUM(A1) ~ -x", "'=SUM(A1) ~ a,b", "'-x ~ a,b"}
+    assert {row["relation"] for row in rows} == {
+        '\'=SUM(A1) ~ "-x"',
+        "'=SUM(A1) ~ a,b",
+        '"-x" ~ a,b',
+    }
     assert (
         detect("in.csv", pattern=(1, 1), tau=-1).results["lHeaders"].explode().max() == "=SUM(A1)"
     )

@@ -40,8 +40,8 @@ def test_each_part_is_scored_as_if_alone(measure):
     series = made_up("factors", 6, 50, seed=0)
     query = {"measure": measure, "top_k": 30, "transform": "winsorize:0.1"}
     found = detect(series.T, holdout=0.3, **query).results
-    assert found.drop("holdout").equals(detect(series[:, :35].T, **query).results)
-    score = scorer(winsorized(series[:, 35:]), measure)
+    assert found.drop("^holdout.*$").equals(detect(series[:, :35].T, **query).results)
+    score = scorer(winsorized(series[:, 35:]), measure, bins=2)
     expected = [score(tuple(lhs), tuple(rhs)) for lhs, rhs in found["LHS", "RHS"].rows()]
     assert found["holdout"].to_list() == pytest.approx(expected, abs=1e-11)
 
@@ -158,7 +158,9 @@ def test_checks_reach_every_file_and_the_run_repeats(codep, fixtures):
 
 def test_no_results_keep_the_columns(codep, fixtures):
     flags = ["--transform", "diff", "--tau", 1, "--holdout", 0.3, "--null", 5]
-    assert codep("detect", fixtures / "prices.csv", *flags).stdout.endswith("holdout,p_value\n")
+    assert codep("detect", fixtures / "prices.csv", *flags).stdout.endswith(
+        "holdout,p_value,holdout_r2,weights,intercept,r2\n"
+    )
 
 
 def test_progressive_results_have_their_holdout_score(codep, fixtures):

@@ -86,7 +86,7 @@ def test_format_1_opens(fixtures):
                 "queryType": "THRESHOLD",
                 "tau": 1.2,
             },
-            {"measure": "total-correlation", "tau": 1.2, "irreducible": True},
+            {"measure": "total-correlation", "tau": 1.2, "irreducible": True, "bins": 10},
         ),
     ],
 )
@@ -146,7 +146,13 @@ def test_a_range_and_a_period_are_stored(fixtures, tmp_path):
         ),
         (
             {"simMetricName": "TOTAL_CORRELATION", "queryType": "THRESHOLD", "minJump": 0.1},
-            {"measure": "total-correlation", "tau": 0.9999, "top_k": None, "min_jump": 0.1},
+            {
+                "measure": "total-correlation",
+                "tau": 0.9999,
+                "top_k": None,
+                "min_jump": 0.1,
+                "bins": 10,
+            },
         ),
     ],
 )

@@ -93,7 +93,7 @@ def test_rolling_and_pair_scores_are_the_measure_s_own(measure):
     series = made_up("factors", 6, 60, seed=1)
     found = detect(series.T, measure=measure, holdout=0.25, top_k=4, min_size=3)
     page = page_of(found._findings)
-    pair_score = scorer(series[:, :45], page.pair_measure)
+    pair_score = scorer(series[:, :45], page.pair_measure, bins=2)
     for (lhs, rhs), charted in zip(
         found.results["LHS", "RHS"].rows(), page.charted_results, strict=True
     ):
@@ -101,7 +101,7 @@ def test_rolling_and_pair_scores_are_the_measure_s_own(measure):
         assert (ends[0], ends[-1]) == (window - 1, 59)
         for end, score in list(zip(ends, scores, strict=True))[::10]:
             rows = series[:, end + 1 - window : end + 1]
-            assert score == pytest.approx(scorer(rows, measure)(tuple(lhs), tuple(rhs)))
+            assert score == pytest.approx(scorer(rows, measure, bins=2)(tuple(lhs), tuple(rhs)))
         a, _, b = lhs + rhs
         pair = ((a, b), ()) if measure == "total-correlation" else ((a,), (b,))
         assert charted.pairs[2, 0] == pytest.approx(pair_score(*pair))

@@ -39,12 +39,15 @@ def test_signs_reach_every_file_and_the_run_repeats(spreads, codep):
         ([1], [2, 3], [1, 1, -1]),
     ]
     again = codep("detect", "--params", "out/parameters.json", "--format", "json")
-    assert json.loads(again.stdout) == records
+    relations = ["D ~ -E", "A ~ B - C"]
+    assert json.loads(again.stdout) == [
+        r | {"relation": x} for r, x in zip(records, relations, strict=True)
+    ]
 
 
 def test_no_signed_results_keep_their_columns(spreads):
     flags = ("--tau", 1, "--exclude", "E")
-    assert spreads(*flags).stdout.endswith("relation,signs\n")
+    assert spreads(*flags).stdout.endswith("relation,signs,weights,intercept,r2\n")
     assert json.loads(spreads(*flags, "--format", "json").stdout) == []
 
 

@@ -9,6 +9,7 @@ from tests.oracle.search import brute_force
 
 TWO_SIDED = ["pearson", "spearman", "euclidean", "manhattan"]
 ONE_SIDED = ["multipole", "total-correlation"]
+GAUSSIAN = ["gaussian-total-correlation", "redundancy", "synergy"]
 
 
 def made_up(kind, n_series, n_rows, seed):
@@ -50,17 +51,18 @@ def tables(draw, most=9, rescaled=True):
 
 
 def rows_found(series, **options):
-    results = detect(series.T, **options).results
-    columns = results.select("LHS", "RHS", "similarity", "jump").iter_rows()
-    rows = [(tuple(lhs), tuple(rhs), score, jump) for lhs, rhs, score, jump in columns]
-    return list(map(_encoded, rows, results["signs"])) if options.get("signed") else rows
-
-
-def _encoded(row, signs):
-    """As brute force gives a signed result."""
-    lhs, rhs, *figures = row
-    members = tuple(2 * i + {1: 0, -1: 1}[sign] for i, sign in zip(lhs + rhs, signs, strict=True))
-    return members[: len(lhs)], members[len(lhs) :], *figures
+    """As brute force gives them: members are numbered by series, then lag, then sign."""
+    every, n_signs = sorted({0, *options.get("lags", ())}), 1 + bool(options.get("signed"))
+    rows = []
+    for row in detect(series.T, **options).results.iter_rows(named=True):
+        members, n_left = row["LHS"] + row["RHS"], len(row["LHS"])
+        lags, signs = row.get("lags", [0] * len(members)), row.get("signs", [1] * len(members))
+        members = tuple(
+            (i * len(every) + every.index(lag)) * n_signs + {1: 0, -1: 1}[sign]
+            for i, lag, sign in zip(members, lags, signs, strict=True)
+        )
+        rows.append((members[:n_left], members[n_left:], row["similarity"], row["jump"]))
+    return rows
 
 
 def assert_exact(series, pattern, strategies=("anchors", "clusters"), oracle=None, **query):

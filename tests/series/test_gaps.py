@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from codep_cli import DataError
-from codep_cli.series.gaps import Preparation, _carried, split_block
+from codep_cli.series.gaps import Preparation, _carried, block_of
+from codep_cli.series.split import Split
 from codep_cli.series.table import SeriesTable
 from codep_cli.series.transforms import parse_transforms
 
@@ -15,7 +16,9 @@ def block(gaps, transform=None, **how):
     for place in gaps:
         values[place] = np.nan
     table = SeriesTable(tuple("abcd"), values, np.arange(20), np.arange(4), "in.csv")
-    return split_block(table, Preparation(parse_transforms(transform), **how)).searched
+    transforms = parse_transforms(transform)
+    block = block_of(table, Preparation(transforms, **how))
+    return Split.at(block, block.n_rows, transforms).searched
 
 
 def test_auto_bridges_five_gaps_but_not_six_and_only_for_a_transform_over_time():

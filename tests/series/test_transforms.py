@@ -100,7 +100,7 @@ def test_a_zero_that_nothing_is_divided_by_is_a_total_loss():
 
 
 @pytest.mark.parametrize(
-    "words", ["log", "diff:2", "fracdiff", "fracdiff:0", "winsorize:0.5", "winsorize:nan", ""]
+    "words", ["logs", "diff:2", "fracdiff", "fracdiff:0", "winsorize:0.5", "winsorize:nan", ""]
 )
 def test_bad_spellings(words):
     with pytest.raises(UsageError, match="--transform"):

@@ -16,7 +16,7 @@ from codep_cli.detection.report.maps import Map
 from codep_cli.options.declaration import as_flags
 from codep_cli.reading.names import place_in
 from codep_cli.search.query import Query
-from codep_cli.series.gaps import Split
+from codep_cli.series.split import Split
 from codep_cli.series.table import Omission, SeriesTable
 
 _MOST_LISTED = 2000

@@ -15,7 +15,8 @@ from codep_cli.search.catalogue import MEASURES
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import Records, record_type
 from codep_cli.search.rescoring import Rescorer
-from codep_cli.series.gaps import FEWEST_ROWS, Split
+from codep_cli.series.gaps import FEWEST_ROWS
+from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks, unit_vectors
 from codep_cli.series.transforms import Transform
 

@@ -16,6 +16,7 @@ from codep_cli.reading.values.date_fields import Datetimes
 from codep_cli.reading.values.dates import in_zone
 from codep_cli.runtime.blocks import spans
 from codep_cli.series.spans import AGGREGATES, seconds_in, span_number
+from codep_cli.series.table import SeriesTable
 
 _CALENDAR_PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
 _SECONDS_A_DAY = 86_400
@@ -137,15 +138,24 @@ class TimeSelection:
         return labels if dates.east is None else labels + dates.east
 
 
-def within(labels: NDArray[Any], start: Any, stop: Any) -> Bools:
+def rows_within(table: SeriesTable, flag: str, start: Any = None, stop: Any = None) -> Bools:
+    """Which rows lie from or up to the time that this flag gives."""
+    if table.index.dtype.kind not in "Mif":
+        raise UsageError(f"{flag} is given a time, and the rows of {table.source} have none.")
+    return within(table.index, start, stop, (flag, flag))
+
+
+def within(
+    labels: NDArray[Any], start: Any, stop: Any, flags: tuple[str, str] = ("--from", "--to")
+) -> Bools:
     """Which dates or numbers lie in a range. A bound is as coarse as it is written.
 
     So `--to 2024-03` takes all of March.
     """
     inside, is_date = np.ones(len(labels), np.bool_), labels.dtype.kind == "M"
     for flag, bound, compare in (
-        ("--from", start, np.less_equal),
-        ("--to", stop, np.greater_equal),
+        (flags[0], start, np.less_equal),
+        (flags[1], stop, np.greater_equal),
     ):
         if bound is None:
             continue

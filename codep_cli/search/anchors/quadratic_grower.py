@@ -100,7 +100,7 @@ class QuadraticGrower:
 def quadratic_grower(
     spaces: Spaces, geometry: Geometry, reach_of: Reach, request: GrowerRequest
 ) -> QuadraticGrower:
-    shape, cut, n_roots, given = request
+    shape, cut, n_roots, given, _ = request
     reach, n_series = float(reach_of(np.array(cut))), len(spaces.vectors)
     leads = n_roots > 0 and shape.right > 1
 
@@ -136,7 +136,7 @@ def _chosen(
     reach: float,
     request: GrowerRequest,
 ) -> QuadraticGrower:
-    shape, cut, n_roots, _ = request
+    shape, cut, n_roots = request[:3]
     leads = n_roots > 0 and shape.right > 1
     can_tie = leads and shape.right > 2 and geometry == Geometry.CONE
     wanted = reach / 2 if can_tie else reach  # the tied form bears a stronger flattening

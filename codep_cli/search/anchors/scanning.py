@@ -4,13 +4,14 @@ A scan marks the series that may extend a prefix, in a loop with no branch so th
 Only a scan that marked something is followed by a look at its marks.
 """
 
+import math
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats, Ints32
+from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import inlined, scan_kernel, trailing_zeros
 from codep_cli.search.query import Shape
 from codep_cli.search.walks import DigestArrays, WalkSetting
@@ -53,6 +54,7 @@ class GrowerRequest(NamedTuple):
     cut: float  # the least score that it must find
     n_roots: int  # how many series it will start from, and so what preparation will pay
     setting: WalkSetting | None = None  # that of a grower that it must match
+    usual_cut: float = -math.inf  # that of a typical root, where each has its own
 
 
 class Rising(NamedTuple):
@@ -108,6 +110,18 @@ def list_marked(marks: Marks) -> int:
             bits &= bits - np.uint64(1)
             count += 1
     return count
+
+
+@inlined
+def mark_unbarred(pairs: Floats32, prefix: Ints32, marks: Marks) -> None:
+    """Mark every series that may join the prefix."""
+    flags = marks.flags
+    for d in range(len(pairs)):
+        flags[d] = 1
+    for member in prefix:
+        row = pairs[member]
+        for d in range(len(row)):
+            flags[d] &= row[d] == row[d]
 
 
 @inlined

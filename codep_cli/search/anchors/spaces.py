@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Floats32
+from codep_cli.arrays import Floats, Floats32, Ints
 from codep_cli.runtime.blocks import run_blocks, spans
 from codep_cli.runtime.paging import (
     fetch_diagonal,
@@ -74,6 +74,10 @@ class Space(NamedTuple):
     flattened: bool
 
 
+def bar_pairs(pairs: Floats32, some: Ints, others: Ints) -> None:
+    pairs[np.ix_(some, others)] = pairs[np.ix_(others, some)] = np.nan
+
+
 class Spaces:
     """The plain and the flattened inner products of one set of series.
 
@@ -92,6 +96,10 @@ class Spaces:
         self._factors: Factors | None = None
         self._spans: Steps | None = None
         self._flat, self._flat_reach = self.plain, math.inf
+
+    def exclude(self, some: Ints, others: Ints) -> None:
+        for space in (self.plain, *[self._flat] * self._flat.flattened):
+            bar_pairs(space.pairs, some, others)
 
     def is_ready(self, reach: float) -> bool:
         """Whether `flattening_for` will cost nothing."""

@@ -12,10 +12,10 @@ from codep_cli.runtime.blocks import map_blocks, spans
 from codep_cli.runtime.paging import fetch_rows, square_bytes
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.scanning import THREAD_BYTES, Grower, GrowerRequest, scan_bytes
-from codep_cli.search.anchors.spaces import Spaces
+from codep_cli.search.anchors.spaces import Spaces, bar_pairs
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.products import Products, lazy_products
-from codep_cli.series.standardise import series_blocks
+from codep_cli.series.standardise import is_constant, series_blocks
 
 PairMask = Callable[[slice], Bools]  # for some series, which of all series they may not join
 
@@ -54,6 +54,20 @@ class Measure(ABC):
         """What the search ranks and cuts by: the score, unless that keeps too few digits."""
         return self.score(groups, shape)
 
+    def promise(self, prefixes: Ints32, shape: Shape) -> Floats:
+        """For each prefix, a value for every last member that is higher where the group is better.
+
+        `shape` is that of the whole group. It only guides guesses. NaN marks barred members.
+        """
+        groups = np.empty((len(prefixes), self.n_series, shape.size), np.int32)
+        groups[:, :, :-1], groups[:, :, -1] = prefixes[:, None], np.arange(self.n_series)
+        upper = self.bounds(groups.reshape(-1, shape.size), shape, self.singles)[1]
+        return upper.reshape(len(prefixes), self.n_series)
+
+    def exclude(self, some: Ints, others: Ints) -> None:
+        """Bar from now on each pair of one of these members with one of those."""
+        bar_pairs(self.pairs, some, others)
+
     def keep_only_scoring(self) -> None:
         """Free the pairwise values that only a search needs."""
         self.pairs = np.empty((self.n_series, 0), np.float32)
@@ -86,12 +100,8 @@ class Measure(ABC):
         return Extremes(self.pairs, self.pairs, self.own, self.own)
 
 
-class Refreshable(Measure):
-    """A measure on inner products whose series can change in place, unless it is signed.
-
-    `pairs` and `own` are left for the caller to bring in line with the new `spaces.vectors`. After
-    a change that returns False, the measure is of no further use.
-    """
+class ProductMeasure(Measure):
+    """A measure whose pairwise values are the inner products of its series' vectors."""
 
     def _stand_on(self, spaces: Spaces, products: Products, resources: Resources) -> None:
         self._spaces = spaces
@@ -102,12 +112,23 @@ class Refreshable(Measure):
     def spaces(self) -> Spaces:
         return self._spaces
 
+    def exclude(self, some: Ints, others: Ints) -> None:
+        self._spaces.exclude(some, others)
+
     def keep_only_scoring(self) -> None:
         super().keep_only_scoring()
         del self._spaces
 
     def forget_products(self) -> None:
         self._products = self._products.without_memo()
+
+
+class Refreshable(ProductMeasure):
+    """A measure on inner products whose series can change in place, unless it is signed.
+
+    `pairs` and `own` are left for the caller to bring in line with the new `spaces.vectors`. After
+    a change that returns False, the measure is of no further use.
+    """
 
     def refresh(self, series: Ints, values: Floats) -> bool:
         """Give some series new values."""
@@ -135,9 +156,15 @@ def prepare_measure(
     """The query's measure, with its pairwise values computed."""
     n_series, copies = len(values), query.members.per_series
     resources = fitted_to_search(resources, values, query)
-    measure = measure_class(query)(values, query, resources)
+    members, terms = query.members, query.members.lagged(values)
+    measure = measure_class(query)(terms, query, resources)
     by_series = measure.pairs.reshape(n_series, copies, n_series, copies).transpose(0, 2, 1, 3)
     by_series[np.arange(n_series), np.arange(n_series)] = np.nan
+    if query.lags:
+        everyone = np.arange(measure.n_series)
+        measure.exclude(np.flatnonzero(is_constant(terms).repeat(members.n_signs)), everyone)
+        if query.lags[0] and (query.pattern.left == 1 or not query.pattern.right):
+            by_series[:, :, : members.n_signs, : members.n_signs] = np.nan  # only one is at lag 0
     if barred:
         for part in spans(n_series, 256):
             fetch_rows(measure.pairs, np.arange(copies * part.start, copies * part.stop))
@@ -155,10 +182,8 @@ def fitted_to_search(resources: Resources, values: Floats, query: Query) -> Reso
 def search_bytes(query: Query, n_series: int, n_rows: int) -> float:
     """The least that a search takes, beside its threads."""
     copies = query.members.per_series
-    size = (
-        query.traits.n_squares * square_bytes(copies * n_series)
-        + 16 * copies**2 * n_series * n_rows
-    )
+    size = query.traits.n_squares * square_bytes(copies * n_series)
+    size += (16 * query.members.n_signs + 8 * bool(query.lags)) * copies * n_series * n_rows
     return size + scan_bytes(copies * n_series, 0)
 
 

@@ -11,33 +11,24 @@ from codep_cli.search.anchors.scanning import Grower, GrowerRequest
 from codep_cli.search.anchors.schur import SchurGrower
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.query import Query, Shape
-from codep_cli.search.scores.measure import Extremes, Measure
-from codep_cli.search.scores.products import Products, lazy_products, product
+from codep_cli.search.scores.measure import Extremes, ProductMeasure
+from codep_cli.search.scores.products import Products, fill_middle, fill_products, lazy_products
 from codep_cli.series.standardise import unit_vectors
 
 _SWEEPS = 30  # Jacobi's method converges quadratically, in under ten
 
 
-class Multipole(Measure):
+class Multipole(ProductMeasure):
     """One less the smallest eigenvalue of a set's correlation matrix."""
 
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)
-        self._spaces = Spaces(units, resources)
-        self.pairs, self.own = self._spaces.plain.pairs, self._spaces.plain.squares
-        self._products = lazy_products(units, resources)
+        self._stand_on(Spaces(units, resources), lazy_products(units, resources), resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores = np.empty(len(groups))
         _score(self._products, groups, np.empty((shape.size, shape.size)), scores)
         return scores
-
-    def keep_only_scoring(self) -> None:
-        super().keep_only_scoring()
-        del self._spaces
-
-    def forget_products(self) -> None:
-        self._products = self._products.without_memo()
 
     def weights(self, groups: Ints32) -> Floats:
         """The mix of the standardised members that varies least, with its first weight positive."""
@@ -61,21 +52,13 @@ class Multipole(Measure):
 @scan_kernel
 def _correlations(products: Products, groups: Ints32, matrices: Floats) -> None:
     for at in range(len(groups)):
-        _fill_matrix(products, groups[at], matrices[at])
-
-
-@scan_kernel
-def _fill_matrix(products: Products, group: Ints32, matrix: Floats) -> None:
-    for i in range(len(group)):
-        matrix[i, i] = product(products, group[i], group[i])
-        for j in range(i):
-            matrix[i, j] = matrix[j, i] = product(products, group[i], group[j])
+        fill_products(products, groups[at], matrices[at])
 
 
 @scan_kernel
 def _score(products: Products, groups: Ints32, matrix: Floats, scores: Floats) -> None:
     for at in range(len(groups)):
-        _fill_matrix(products, groups[at], matrix)
+        fill_products(products, groups[at], matrix)
         scores[at] = max(0.0, min(1.0, 1 - _smallest_eigenvalue(matrix, 1e-32)))
 
 
@@ -86,19 +69,16 @@ def _bound(
     """No eigenvalue moves from that of the middle matrix by more than the norm of the change."""
     size = nodes.shape[1]
     for at in range(len(nodes)):
-        squares, strongest = 0.0, 0.0
-        for i in range(size):
-            matrix[i, i] = 1.0
-            for j in range(i):
-                least, most = low[nodes[at, i], nodes[at, j]], high[nodes[at, i], nodes[at, j]]
-                matrix[i, j] = matrix[j, i] = (np.float64(least) + most) / 2
-                squares += 2 * ((most - least) / 2 + error) ** 2
-                strongest = max(strongest, least - error, -most - error)
-        if math.isnan(squares):
+        change = fill_middle(low, high, error, nodes[at], matrix) + 1e-6
+        if math.isnan(change):
             limits[0, at] = limits[1, at] = np.nan
             continue
+        strongest = 0.0
+        for i in range(size):
+            for j in range(i):
+                a, b = nodes[at, i], nodes[at, j]
+                strongest = max(strongest, low[a, b] - error, -high[a, b] - error)
         middle = 1 - _smallest_eigenvalue(matrix, 1e-14)
-        change = math.sqrt(squares * (size - 1) / size) + 1e-6
         limits[0, at], limits[1, at] = max(middle - change, strongest), min(middle + change, 1.0)
 
 

@@ -1,5 +1,6 @@
 """Inner products for the measures that are built on them: exact ones, and sums of their bounds."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -94,3 +95,29 @@ def pair_sums(pairs: Floats32, nodes: Ints32, n_left: int) -> tuple[float, float
             else:
                 right += value
     return left, across, right
+
+
+@scan_kernel
+def fill_products(products: Products, group: Ints32, matrix: Floats) -> None:
+    for i in range(len(group)):
+        matrix[i, i] = product(products, group[i], group[i])
+        for j in range(i):
+            matrix[i, j] = matrix[j, i] = product(products, group[i], group[j])
+
+
+@inlined
+def fill_middle(
+    low: Floats32, high: Floats32, error: float, nodes: Ints32, matrix: Floats
+) -> float:
+    """The correlations midway between their limits. Returns the norm of what they may be off by.
+
+    That is NaN if the nodes hold no group.
+    """
+    squares, size = 0.0, len(nodes)
+    for i in range(size):
+        matrix[i, i] = 1.0
+        for j in range(i):
+            least, most = low[nodes[i], nodes[j]], high[nodes[i], nodes[j]]
+            matrix[i, j] = matrix[j, i] = (np.float64(least) + most) / 2
+            squares += 2 * ((most - least) / 2 + error) ** 2
+    return math.sqrt(squares * (size - 1) / size)
