@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from codep_cli.errors import CodepError, DataError, UsageError
 
 if TYPE_CHECKING:
+    from codep_cli.checking.check import check
     from codep_cli.detection.detect import detect
     from codep_cli.detection.result import Detection
     from codep_cli.features.distance import feature_distance
@@ -25,6 +26,7 @@ _HOMES = {
     "Epoch": "streaming.events",
     "Inspection": "reading.inspection",
     "Stream": "streaming.stream",
+    "check": "checking.check",
     "detect": "detection.detect",
     "feature_distance": "features.distance",
     "inspect": "reading.inspection",
@@ -40,6 +42,7 @@ __all__ = [
     "Inspection",
     "Stream",
     "UsageError",
+    "check",
     "detect",
     "feature_distance",
     "inspect",

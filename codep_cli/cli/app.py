@@ -9,9 +9,10 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from codep_cli import __version__
-from codep_cli.cli.flags import DetectFlags, OutputFlags, StreamFlags
+from codep_cli.cli.flags import CheckFlags, DetectFlags, OutputFlags, StreamFlags
 from codep_cli.cli.running import run_command
 from codep_cli.cli.terminal import printable
+from codep_cli.options.check import CheckOptions
 from codep_cli.options.declaration import Option, options_in, picked
 from codep_cli.options.features import FeatureOptions
 from codep_cli.options.pairs import MatrixOptions, PairwiseOptions
@@ -53,6 +54,15 @@ COMMANDS = [
         [_argument("files", list[str] | None, _SERIES_FILES, metavar="FILE")],
         "Find every small group of series that tracks another, exactly.",
         "prices.csv --transform log-returns --pattern 1,2 --tau 0.7",
+    ),
+    Command(
+        "check",
+        "check:run_check",
+        CheckOptions,
+        CheckFlags,
+        [_argument("files", list[str], _SERIES_FILES, metavar="FILE...")],
+        "Tell whether relations that you know still hold, or have drifted or stopped.",
+        'prices.csv --transform log-returns --relation "USD ~ CNY + INR" --exit-code',
     ),
     Command(
         "stream",

@@ -47,6 +47,14 @@ class DetectFlags(OutputFlags, total=False):
     exit_code: Annotated[bool | None, _output(None, "Exit with status 4 if there are results.")]
 
 
+class CheckFlags(OutputFlags, total=False):
+    """The flags of `codep check`."""
+
+    exit_code: Annotated[
+        bool | None, _output(None, "Exit with status 4 if any relation is broken or stale.")
+    ]
+
+
 class StreamFlags(MessageFlags, total=False):
     """The flags of `codep stream`."""
 

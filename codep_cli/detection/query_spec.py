@@ -17,14 +17,13 @@ from codep_cli.reading.raw_table import RawTable
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.catalogue import MEASURES, measure_named
 from codep_cli.search.members import ExcludedPairs, directions_of
-from codep_cli.search.query import DEFAULT_TOP_K, MOST_DEFAULT_BINS, Query, parse_pattern
+from codep_cli.search.query import DEFAULT_TOP_K, Query, default_bins, parse_pattern
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.lags import parse_lags
 from codep_cli.series.table import SeriesTable
 
 Note = TypeVar("Note")
 
-_ROWS_PER_CELL = 10  # of the joint histogram, at the default number of bins
 _HEADINGS = {
     "name": ("name", "series", "symbol", "ticker", "id", "station"),
     "group": ("group", "sector"),
@@ -152,10 +151,7 @@ class QuerySpec:
             left = f"--lags leaves {max(n_rows, 0):,}" if back else f"there are {n_rows:,}"
             raise DataError(f"This search needs {fewest} rows or more, and {left}.")
         if self.chooses_bins:
-            fitting = [
-                b for b in range(MOST_DEFAULT_BINS + 1) if b**size <= n_rows / _ROWS_PER_CELL
-            ]
-            query = replace(query, bins=max(2, *fitting))
+            query = replace(query, bins=default_bins(size, n_rows))
         if query.traits.predicts and query.min_gain is None:
             candidates = max(n_series - 1, 1) * max(len(query.lags), 1)
             query = replace(query, min_gain=min(0.5, 3 * math.log(candidates) / n_rows))

@@ -265,6 +265,11 @@ class Query:
         return sorted(fitting, key=lambda shape: shape.size)
 
 
+def default_bins(size: int, n_rows: int) -> int:
+    """As many as leave ten rows for each cell of the joint histogram of so many members."""
+    return max([2, *(bins for bins in range(MOST_DEFAULT_BINS + 1) if 10 * bins**size <= n_rows)])
+
+
 def parse_pattern(pattern: str | int | Sequence[int] | None, measure: str) -> Shape:
     """Read `1,2` for a two-sided measure, or `3` or `3,0` for a one-sided one."""
     traits = MEASURES[measure]

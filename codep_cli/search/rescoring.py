@@ -47,7 +47,9 @@ class Hedges(NamedTuple):
     r2: Floats
 
 
-class _Series(NamedTuple):
+class SeriesMoments(NamedTuple):
+    """All that least squares needs of some series."""
+
     products: Products  # of the unit vectors
     means: Floats
     lengths: Floats  # once centred
@@ -67,7 +69,7 @@ class Hedger:
         means = values.mean(axis=1)
         # The sum is 0 but for rounding, which an offset swells.
         lengths -= means * units.sum(axis=1)
-        self._series = _Series(lazy_products(units, resources), means, lengths)
+        self._series = SeriesMoments(lazy_products(units, resources), means, lengths)
         self._n_rows = values.shape[1]
 
     def __call__(self, records: Records) -> Hedges:
@@ -78,7 +80,7 @@ class Hedger:
             fit, scratch = np.empty((len(rows), shape.size + 2)), np.empty((shape.right + 1,) * 2)
             members = self._query.members
             fit[:, : shape.left] = members.signs(groups[:, : shape.left])
-            _fit(self._series, members.terms(groups), shape.left, scratch, fit)
+            fit_hedges(self._series, members.terms(groups), shape.left, scratch, fit)
             if shape == pattern:
                 fits[rows] = fit
             else:
@@ -97,7 +99,7 @@ class Hedger:
 
 @scan_kernel
 def _fill_r2(
-    series: _Series,
+    series: SeriesMoments,
     groups: Ints32,
     n_left: int,
     weights: Floats,
@@ -127,7 +129,9 @@ def _fill_r2(
 
 
 @scan_kernel
-def _fit(series: _Series, groups: Ints32, n_left: int, matrix: Floats, fits: Floats) -> None:
+def fit_hedges(
+    series: SeriesMoments, groups: Ints32, n_left: int, matrix: Floats, fits: Floats
+) -> None:
     """A row of `fits` comes with the left side's signs, and gets the weights, intercept and R²."""
     n_right = groups.shape[1] - n_left
     for at in range(len(groups)):

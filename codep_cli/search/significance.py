@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -39,12 +40,19 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
     elif query.traits.on_ranks:  # it is the ranks' persistence that counts
         values = average_ranks(values, context.resources.threads)
         query = replace(query, measure="pearson") if query.measure == "spearman" else query
-    surrogates = Surrogates(values, context.seed, context.resources.threads)
+    # A target is tested against the other series as they are. Unrelated ones would offer more
+    # chances than a smooth field or a market does, and hide a true lead.
+    keeps_others = targets is not None and query.traits.two_sided
+    replaced: Any = targets if keeps_others else slice(None)
+    surrogates = Surrogates(values[replaced], context.seed, context.resources.threads)
 
     def best_in(number: int) -> float | None:
         left = control.time_limit - (working_seconds() - began)
         own = SearchControl(time_limit=left, backend=control.backend._replace(checkpoint=None))
         drawn = surrogates.draw(number)
+        if keeps_others:
+            drawn, of_targets = values.copy(), drawn
+            drawn[replaced] = of_targets
         drawn = split.with_residuals(drawn) if split.unremoved else drawn
         found = search(drawn, query, context, own, targets=targets, excluded=excluded)
         if not found.complete or left <= 0:
@@ -52,6 +60,7 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
         return float(next(found.results.batches(1))["score"].max(initial=-math.inf))
 
     checkpoint, shelf = control.backend.checkpoint, f"surrogates of seed {context.seed}"
+    shelf = f"targets' {shelf}" if keeps_others else shelf
     bests = [float(best) for (best,) in checkpoint.read(shelf)] if checkpoint else []
     if checkpoint and query.traits.has_units:  # that shelf is of releases that saved similarities
         with np.errstate(divide="ignore", invalid="ignore"):

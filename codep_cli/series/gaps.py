@@ -210,11 +210,20 @@ def _without_gaps(table: SeriesTable, how: Preparation) -> SeriesTable:
         lacking = 2 * np.isnan(table.values).sum(axis=0) > table.n_series
         table = table.without_rows(lacking, "most series have a gap")
     elif how.keeps_gaps:
-        closures, carries = closed_rows(table, present), look_back(transforms) > 0
+        closures, carries = closed_rows(table, _or_outside(present)), look_back(transforms) > 0
         table = _on_open_rows(table, closures, transforms, carries=carries, wholly=False)
     else:
         return _automatic(table, present, transforms)
     return table if how.keeps_gaps else _without_broken_series(table)
+
+
+def _or_outside(present: Bools) -> Bools:
+    """A series has no say on the rows long before it starts or after it ends."""
+    rows, counted_as = np.arange(present.shape[1]), present.copy()
+    for order in (slice(None), slice(None, None, -1)):
+        lacking = present[:, order].argmax(axis=1, keepdims=True)
+        counted_as[:, order] |= (rows < lacking) & (lacking > LONGEST_CARRY)
+    return counted_as & present.any(axis=0)
 
 
 def _automatic(table: SeriesTable, present: Bools, transforms: Sequence[Transform]) -> SeriesTable:

@@ -157,6 +157,11 @@ def rescaled(table: SeriesTable, transforms: Sequence[Transform]) -> SeriesTable
     return table
 
 
+def gives_moves(transforms: Sequence[Transform]) -> bool:
+    """Whether the rows become returns or differences, whose running total is like a level."""
+    return any(transform.name in ("returns", "log-returns", "diff") for transform in transforms)
+
+
 def look_back(transforms: Sequence[Transform]) -> int:
     """How many rows the transforms use up before they give their first."""
     return sum(transform.look_back for transform in transforms)

@@ -86,14 +86,18 @@ def test_p_values_by_their_definition(query):
     series = made_up("noise", 6, 40, seed=4)
     series[2] += 0.5 * (series[3] + series[4])
     pattern = (3,) if query.get("measure") in ONE_SIDED else (1, 2)
+    query = query | ({"bins": 10} if query.get("measure") == "total-correlation" else {})
     found = detect(series.T, null=9, seed=5, holdout=0.25, **query).results
-    searched = np.ascontiguousarray(series[:, :30])
+    searched = series[:, :30].copy()
     searched = rankdata(searched, axis=1) if query.get("measure") == "spearman" else searched
     asked = {key: value for key, value in query.items() if key not in ("target", "groups")}
     if "target" in query:
         asked |= {"targets": [2], "barred": lambda a, b: max(a, b) < 3}
-    surrogates = Surrogates(searched, seed=5, threads=1)
-    searches = [brute_force(surrogates.draw(number), pattern, **asked) for number in range(9)]
+    replaced = asked.get("targets", slice(None))
+    surrogates, searches = Surrogates(searched[replaced].copy(), seed=5, threads=1), []
+    for number in range(9):
+        searched[replaced] = surrogates.draw(number)
+        searches.append(brute_force(searched, pattern, **asked))
     bests = [round(rows[0][2], 12) for rows in searches if rows]
     expected = [
         (1 + sum(best >= round(score, 12) for best in bests)) / 10 for score in found["similarity"]

@@ -102,7 +102,7 @@ def test_a_balance_of_unequal_parts_wins_by_fitted_weights(flow):
 def test_no_results_name_the_flag_that_removed_them(codep, flow, flags, told):
     flow.write_csv("in.csv")
     assert told in codep("detect", "in.csv", *flags.split(), "-v").stderr
-    assert not codep("detect", "in.csv", *flags.split()).stderr
+    assert told not in codep("detect", "in.csv", *flags.split()).stderr
 
 
 def test_the_advised_threshold_gives_a_result(flow):

@@ -46,7 +46,9 @@ class GaussianTotalCorrelation(Measure):
                 self.pairs[top : top + len(panel), left : left + panel.shape[1]] = panel
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
-        scores = np.empty(len(groups))
+        scores = np.zeros(len(groups))
+        if shape.size == 2 and self.kind != Information.TOTAL:
+            return scores
         _score(self._products, groups, int(self.kind), np.empty((shape.size,) * 2), scores)
         return scores - _bias(self.kind, shape.size, self._n_rows)
 

@@ -1,0 +1,1 @@
+"""`check`: whether relations that are already known still hold."""
