@@ -105,7 +105,7 @@ class CheckJob:
         self._transforms = parse_transforms(get("transform"))
         self._preparation = Preparation(self._transforms, get("missing", "auto"), keeps_gaps=True)
         self._resources = Resources.of(get("threads"), get("memory"))
-        self.report = os.fspath(get("report", "")) or None
+        self.report = str(options["report"]) if "report" in options else None
 
     @property
     def files(self) -> list[str]:

@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.ndimage import gaussian_filter
 
+from codep_cli.reading.series import read_series
+from codep_cli.runtime.resources import Resources
+
 SERIES = 1440
 _FILES = {
     "levels": "stocks_nyse_2013_2017.parquet",
@@ -16,7 +19,7 @@ _FILES = {
 
 
 @cache
-def dataset(name, folder):
+def dataset(name, folder, n_series=SERIES):
     """Rows × series, complete and with no constant series."""
     if name == "returns":
         return np.diff(np.log(dataset("levels", folder)), axis=0)
@@ -25,7 +28,7 @@ def dataset(name, folder):
     if name == "wide":
         return factor_returns(10 * SERIES, 1244)
     if name in SHAPES:
-        return SHAPES[name](SERIES)
+        return SHAPES[name](n_series)
     if folder is None:
         return _LOOK_ALIKES[name]()
     values = pl.read_parquet(folder / _FILES[name])[:, 1:].to_numpy().astype(float)
@@ -40,6 +43,20 @@ def factor_returns(n_series, n_rows, seed=0):
     returns += sectors[:, random.integers(0, sectors.shape[1], n_series)] * random.random(n_series)
     returns += random.standard_normal((n_rows, 1)) * random.uniform(0.3, 1.2, n_series)
     return returns / 100
+
+
+def genes(folder):
+    """A whole microarray: 22,268 probes by 43 samples."""
+    if folder is None:
+        return factor_returns(22_268, 43)
+    file = folder / "genes_GSE14520_series_matrix.txt.gz"
+    return read_series([file], Resources.of(None, None)).values.T
+
+
+def with_copies(values):
+    """The second half of the series become scaled copies of the first one."""
+    half = values.shape[1] // 2
+    return np.c_[values[:, :half], values[:, :1] * np.arange(2, 2 + half)]
 
 
 def write_csv(values, path):

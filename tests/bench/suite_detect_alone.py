@@ -12,7 +12,7 @@ from codep_cli import detect
 from codep_cli.search.catalogue import MEASURES
 from tests.bench.search_data import SHAPES, dataset, write_csv
 from tests.bench.suite_detect import time_detect
-from tests.bench.timing import print_header, print_row, time_call
+from tests.bench.timing import print_header, print_row, search_seconds, time_call
 
 JUMP = {"min_jump": 0.05, "min_size": 3}
 DATA = ("returns", "SST", "levels", *SHAPES)
@@ -68,12 +68,8 @@ def _search_time(values, query):
         found = detect(values, time_limit=LIMIT, **query)
         if not found.complete:
             return f"over {LIMIT}"
-        times.append(_seconds(found))
+        times.append(search_seconds(found))
     return min(times)
-
-
-def _seconds(found):
-    return sum(stage["duration"] for stage in found.stats["stageDurations"][:3])
 
 
 def _many_results(values, folder):
@@ -103,6 +99,6 @@ def _many_results(values, folder):
 
 def _progressive(values, pattern, tau):
     found = detect(values, pattern=pattern, tau=tau, progressive=True)
-    seconds = _seconds(found)
+    seconds = search_seconds(found)
     early = (found.results["timestamp"] < 0.1 * seconds * 1e9).mean()
     return f"{len(found):,}", seconds, f"{early:.0%}"

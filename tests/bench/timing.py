@@ -60,3 +60,8 @@ def print_row(*cells):
     """A row of a Markdown table, with floats to three figures."""
     shown = [f"{float(f'{cell:.3g}'):,g}" if isinstance(cell, float) else cell for cell in cells]
     print("| " + " | ".join(map(str, shown)) + " |", flush=True)
+
+
+def search_seconds(detection):
+    """Without reading, writing and the loading of kernels."""
+    return sum(stage["duration"] for stage in detection.stats["stageDurations"][:3])

@@ -49,7 +49,7 @@ def test_every_figure_of_every_window(shape, n_rows, adds_up, fit_to, data):
     size, seed = sum(shape), data.draw(st.integers(0, 999))
     series = made_up("walks", size, n_rows, seed) * np.c_[[1, 30, 0.1, 2][:size]] + 1000
     if not adds_up:
-        series[np.random.default_rng(seed).random(series.shape) < 0.02] = np.nan
+        series[np.random.default_rng(seed).integers(0, 40, n_rows) == np.c_[:size]] = np.nan
     others = {"min_size": size - 1, "max_size": size - 1}
     lags = [0, *data.draw(st.lists(st.integers(0, 3), **others))]
     signs = [1, *data.draw(st.lists(st.sampled_from([1, -1]), **others))]
