@@ -16,6 +16,7 @@ from codep_cli.cli.terminal import print_table, printable, progress_bar
 from codep_cli.pairs.layout import PairLayout
 from codep_cli.pairs.measures.table import parse_measure
 from codep_cli.pairs.output import Frames, PairListener, PairSink
+from codep_cli.reading.confounds import confound_files
 from codep_cli.runtime.resources import Resources
 from codep_cli.writing.atomic import check_targets, replacing
 
@@ -27,21 +28,28 @@ _BYTES_PER_CELL_WRITTEN = {"csv": 70, "json": 200, "jsonl": 200, "parquet": 70}
 _BYTES_PER_COLUMN, _PARQUET_BYTES_PER_CELL = 8000, 9
 _ROWS_ON_SCREEN = 50
 _RANKED_ROWS_ON_SCREEN = 1000
+_PAIR_ROWS_ON_SCREEN, _COLUMNS_BESIDE_SUMMARY = 200, 5
 _NUMBER_WIDTH, _PADDING = 9, 3
 
 
 def run_pairwise(a: str, b: str | None, options: dict[str, Any], flags: OutputFlags) -> None:
     """Score one pair, and show or write a row for each measure."""
     files, listener = [a] if b is None else [a, b], PairListener()
-    delivery = Delivery(flags, files, [options.get("plot")])
+    delivery = Delivery(flags, files + confound_files(options), [options.get("plot")])
     with progress_bar("Scoring") as listener.progress:
         frame = codep_cli.pairwise(*files, listener=listener, **options)
     delivery.write_stats(stats := listener.stats)
     if delivery.wants_table:
-        rows = [(*row, parse_measure(row[0]).summary) for row in frame.rows()]
         x, y = stats["series"]
         caption = f"x is {x} and y is {y}, rows {stats['firstRow']} to {stats['lastRow']}."
-        print_table([*frame.columns, ""], rows, caption)
+        if "lags" in options:
+            caption += f" At a lag above 0, {y} leads."
+        if frame.height > _PAIR_ROWS_ON_SCREEN:
+            caption += f" Of {frame.height:,} rows, these are the first. -o FILE writes them all."
+        if frame.width <= _COLUMNS_BESIDE_SUMMARY and "lags" not in options:
+            summaries = [parse_measure(label).summary for label in frame["measure"]]
+            frame = frame.hstack([pl.Series(" ", summaries)])
+        print_table(frame.columns, frame.head(_PAIR_ROWS_ON_SCREEN).rows(), caption)
     else:
         delivery.write([frame])
 
@@ -118,7 +126,7 @@ class _Listener(PairListener):
                     raise
                 deque(rest, 0)  # the stats count every pair
 
-        cells = 4 * layout.top_k if layout.top_k else _CELLS_PER_WRITE
+        cells = 4 * layout.top_k if layout.top_k and not layout.window else _CELLS_PER_WRITE
         return PairSink(
             self.screen.take if delivery.wants_table else write,
             delivery.form != "parquet",
@@ -134,6 +142,8 @@ class _Screen:
     def __init__(self, layout: PairLayout) -> None:
         self._square = layout.square
         self._most = min(layout.top_k or _ROWS_ON_SCREEN, _RANKED_ROWS_ON_SCREEN)
+        self._most = max(self._most, _ROWS_ON_SCREEN)  # which windows may fill
+        self._none = "No pair passes the test." if layout.fdr else "No pair is that close."
         self._headers: list[str] = []
         self._rows: list[tuple[Any, ...]] = []
         self._total = 0
@@ -148,7 +158,7 @@ class _Screen:
             self._rows += frame.head(self._most - len(self._rows)).rows()
 
     def show(self) -> None:
-        caption = None if self._total else "No pair is that close."
+        caption = None if self._total else self._none
         if len(self._rows) < self._total:
             shown = f"The first {len(self._rows):,} of {self._total:,}"
             caption = f"{shown} rows{' and columns' * self._square}. -o FILE writes them all"

@@ -60,8 +60,12 @@ def mean_distances(
     metric: Metric,
     resources: Resources,
     progress: Progress,
+    order: Ints | None,
 ) -> Callable[[slice, slice], Floats]:
-    """Σw·D/Σw over the dates at which a pair has a distance, for any block above the diagonal."""
+    """Σw·D/Σw over the dates at which a pair has a distance, for any block above the diagonal.
+
+    The blocks count the assets in `order`, if there is one.
+    """
     count, side = len(prepared.names), metric.side(len(prepared.snapshots.columns))
     uneven = prepared.has_gaps or metric.kind.may_be_empty
     resources.require(8 * (1 + uneven) * count**2, f"--collapse distances on {count:,} assets")
@@ -93,7 +97,11 @@ def mean_distances(
 
     def between(left: slice, right: slice) -> Floats:
         with np.errstate(invalid="ignore"):
-            own = sums[left, right]
+            if order is None:
+                own = sums[left, right]
+            else:
+                a, b = order[left, None], order[right]
+                own = sums[np.minimum(a, b), np.maximum(a, b)]
             return own.real / own.imag if uneven else own / whole
 
     return between

@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Floats
@@ -17,7 +19,7 @@ from codep_cli.features.elementwise_metrics import ChiSquared, Elementwise, Mink
 from codep_cli.features.fills import plan_fills, with_filled_levels
 from codep_cli.features.inputs import dates_to_read, load_panel, selector_entries, within_range
 from codep_cli.features.metrics import CustomMetric, Distances, Metric
-from codep_cli.features.output import put_out_distances, save_features
+from codep_cli.features.output import feature_frames, put_out_distances
 from codep_cli.features.prepared import PreparedPanel
 from codep_cli.features.product_metrics import (
     Angular,
@@ -36,6 +38,7 @@ from codep_cli.options.features import FeatureOptions
 from codep_cli.options.pairs import LayoutOptions
 from codep_cli.options.shared import ReadOptions
 from codep_cli.pairs.layout import PairLayout
+from codep_cli.pairs.lists.against import Against, files_among
 from codep_cli.pairs.output import PairListener, PairSink, side_files
 from codep_cli.pairs.source import PairSource
 from codep_cli.reading.formats.opening import is_path
@@ -43,7 +46,7 @@ from codep_cli.runtime.blocks import Progress, ignore_progress
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.series.table import Omission
-from codep_cli.writing.tables import check_side_table
+from codep_cli.writing.tables import check_side_table, save_table
 
 _KINDS: dict[str, type[Distances]] = {
     "angular": Angular,
@@ -141,11 +144,14 @@ def feature_distance(
     -------
     polars.DataFrame
         Laid out as by `matrix`. With `neighbours`, the columns `asset`, `rank`, `neighbour` and
-        `distance`; with `labels`, the one column `label`.
+        `distance`; with `labels`, the one column `label`; with `features`, the values that
+        the metric reads.
 
     Notes
     -----
-    `metric` may be a function of two rows, and `weights`, `returns` and `factors` frames or arrays.
+    `weights`, `returns` and `factors` may be frames or arrays. These may be functions: `metric`, of
+    two rows; `weights`, of the dates; `similarity`, of the square of distances; and `produce`, of
+    the returns (dates × assets) and any factors.
 
     Examples
     --------
@@ -158,27 +164,28 @@ def feature_distance(
     job = FeatureJob(data, query, picked(options, ReadOptions), resources)
     if options.get("labels"):
         return pl.DataFrame({"label": [column.entry for column in _selected(job)[0].columns]})
-    layout = _layout_for(query, PairLayout(**picked(options, LayoutOptions)))
+    layout, only_features = PairLayout(**picked(options, LayoutOptions)), options.get("features")
+    if only_features and (layout != PairLayout() or query.chosen_similarity()):
+        raise UsageError(
+            "--features gives no pairs, so it takes no flag that lays them out. "
+            "--features-output FILE writes the features beside them."
+        )
+    if layout.clusters and query.chosen_similarity():
+        raise UsageError(
+            "--clusters gives no pairs, and goes by distances. Leave out --similarity."
+        )
+    layout = replace(layout, long=True) if only_features else layout
     targets = [*side_files(layout), *job.own_targets()]
-    sink = listener.sink(layout, resources, job.input_paths(), targets)
-    listener.stats = _run(job, layout, sink, listener.progress)
+    inputs = job.input_paths() + files_among(layout.against_names)
+    sink = listener.sink(layout, resources, inputs, targets)
+    listener.stats = _run(job, None if only_features else layout, sink, listener.progress)
     return listener.frame()
 
 
-def _layout_for(query: FeatureQuery, layout: PairLayout) -> PairLayout:
-    """Neighbours are a list, and leave no room for another layout."""
-    if not query.neighbours:
-        return layout
-    if layout.ranked or layout.against is not None or layout.needs_tree:
-        raise UsageError(
-            "--neighbours is a table of its own, so it takes no --top-k, --tau, --against, "
-            "--order cluster, --linkage or --plot. For one asset, give --against NAME --top-k K."
-        )
-    return replace(layout, long=True, nearest_only=True)
-
-
-def _run(job: FeatureJob, layout: PairLayout, sink: PairSink, progress: Progress) -> dict[str, Any]:
-    """Hand the table to `sink`, write the other outputs, and return the stats."""
+def _run(
+    job: FeatureJob, layout: PairLayout | None, sink: PairSink, progress: Progress
+) -> dict[str, Any]:
+    """Hand the table to `sink`, or without a layout the features. Return the stats."""
     query, metric = job.query, parse_metric(job.query.metric)
     if metric.function:  # it may not expect threads, and would gain nothing from them
         job = job._replace(resources=replace(job.resources, threads=1))
@@ -193,23 +200,33 @@ def _run(job: FeatureJob, layout: PairLayout, sink: PairSink, progress: Progress
         prepared = PreparedPanel(
             snapshots, dates, query.scale, resources.threads, at_every_date=stacked
         )
-    if query.collapse == "distances" and len(dates) > 1:
-        with stopwatch.stage("Score"):
-            rows, between = None, mean_distances(prepared, weights, metric, resources, progress)
-        progress = ignore_progress
-    else:
-        with stopwatch.stage("Prepare"):
+        rows = None
+        if query.collapse != "distances" or len(dates) == 1:
             rows = one_row_each(prepared, query.collapse, weights, metric, resources)
-            between, width = metric.of(rows, prepared.names).between, rows.shape[1]
-    source = _source(prepared, metric, between, width)
-    similarity = query.chosen_similarity(metric.name)
-    if query.features_output is not None:
-        by_date = query.collapse in ("stack", "distances") and prepared.panel.dates is not None
-        with stopwatch.stage("Write"):
-            save_features(prepared, None if by_date else rows, query.features_output)
-    pairs = put_out_distances(
-        source, similarity, query, layout, sink, resources, progress, stopwatch
-    )
+    by_date = query.collapse in ("stack", "distances") and prepared.panel.dates is not None
+    features, pairs = partial(feature_frames, prepared, None if by_date else rows), {}
+    if layout:
+        against = Against.of(layout.against_names, prepared.names)
+        order = against.order if against else None
+        if rows is None:
+            with stopwatch.stage("Score"):
+                between = mean_distances(prepared, weights, metric, resources, progress, order)
+            progress = ignore_progress
+        else:
+            with stopwatch.stage("Prepare"):
+                ordered, width = rows if order is None else rows[order], rows.shape[1]
+                between = metric.of(ordered, _in_order(prepared.names, against)).between
+        source = _source(prepared, metric, between, width, against)
+    with stopwatch.stage("Write"):
+        if query.features_output is not None:
+            save_table(features(), os.fsdecode(query.features_output))
+        if not layout:
+            sink.take(features)
+    if layout:
+        similarity = query.chosen_similarity(metric.name)
+        pairs = put_out_distances(
+            source, similarity, query, layout, sink, resources, progress, stopwatch
+        )
     stats = prepared.stats()
     stats["leftOut"] += [
         {"kind": kind, "name": name, "reason": reason}
@@ -241,18 +258,31 @@ def _selected(job: FeatureJob) -> tuple[Snapshots, int, list[Omission]]:
 
 
 def _source(
-    prepared: PreparedPanel, metric: Metric, between: Callable[[slice, slice], Floats], width: int
+    prepared: PreparedPanel,
+    metric: Metric,
+    between: Callable[[slice, slice], Floats],
+    width: int,
+    against: Against | None,
 ) -> PairSource:
     side = metric.side(width)
     held = min(side, len(prepared.names))
     causes = ["an asset's values are all equal"] * metric.kind.may_be_empty
     causes += ["two assets share no date"] * prepared.has_gaps
+    order = against.order if against else np.arange(len(prepared.names))
     return PairSource(
-        prepared.names,
+        _in_order(prepared.names, against),
         metric.label,
-        lambda rows, columns: (between(rows, columns), prepared.shared_dates(rows, columns)),
+        lambda rows, columns: (
+            between(rows, columns),
+            prepared.shared_dates(order[rows], order[columns]),
+        ),
         side,
         8 * held * (_ARRAYS_PER_BLOCK * held + width + len(prepared.dates)),
         any_size=True,
+        against=against,
         undefined_when=f" where {' or '.join(causes)}",
     )
+
+
+def _in_order(names: Sequence[str], against: Against | None) -> Sequence[str]:
+    return [names[asset] for asset in against.order] if against else names

@@ -54,8 +54,14 @@ def with_filled_levels(panel: Panel, policies: Sequence[FillPolicy]) -> Panel:
     for policy in policies:
         for field in [fields[name] for name in policy.fields if policy.constant]:
             if field.kind == "category" and _has_gaps(field, panel):
-                levels = {policy.constant: len(field.labels), **field.labels}
-                fields[field.name] = replace(field, labels=dict(sorted(levels.items())))
+                levels = dict(field.labels)
+                levels.setdefault(policy.constant, len(levels))
+                is_sorted = list(field.labels) == sorted(
+                    field.labels
+                )  # or else in a declared order
+                fields[field.name] = replace(
+                    field, labels=dict(sorted(levels.items())) if is_sorted else levels
+                )
     return replace(panel, fields=fields)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from codep_cli.features.panel import Panel
 from codep_cli.features.panel_reader import PanelKeys, array_panel, is_array, joined, read_parts
 from codep_cli.features.producers import produced_part
 from codep_cli.features.query import FeatureQuery, listed
+from codep_cli.features.user_functions import name_of, numbers_from
 from codep_cli.options.shared import FileOptions, ReadOptions
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.formats.sources import decode, load
@@ -91,6 +92,8 @@ def dates_to_read(
     dates = np.arange(start, panel.n_dates)
     if query.half_life is not None:
         weights = half_life_weights(len(dates), query.half_life)
+    elif callable(query.weights):
+        weights = _weights_from(query.weights, panel.dates[start:])
     elif query.weights is not None:
         weights = _given_weights(
             query.weights, panel.dates[start:], file_options(options), resources
@@ -123,7 +126,20 @@ def _given_weights(
             raise DataError(f"{label} has no weight for {dates[known.argmin()]}.")
         order = np.argsort(table.index)
         rows = order[table.index[order].searchsorted(dates)]
-    weights = table.values[0, rows]
+    return _checked_weights(table.values[0, rows], dates, label)
+
+
+def _weights_from(function: Callable[..., Any], dates: NDArray[Any]) -> Floats:
+    weights = numbers_from("--weights", function, dates.copy())
+    if weights.shape != dates.shape:
+        raise DataError(
+            f"--weights: {name_of(function)} gave the shape {weights.shape} for {len(dates):,} "
+            "dates. Give one weight for each."
+        )
+    return _checked_weights(weights, dates, "--weights")
+
+
+def _checked_weights(weights: Floats, dates: NDArray[Any], label: str) -> Floats:
     for at in np.flatnonzero(~(weights >= 0))[:1]:
         raise DataError(f"{label}: the weight of {dates[at]} is {weights[at]:g}; give 0 or more.")
     if not weights.any():

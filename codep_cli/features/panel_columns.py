@@ -15,6 +15,7 @@ from codep_cli.features.panel import Field
 from codep_cli.messages import first_few, warn
 from codep_cli.reading.raw_table import RawTable
 from codep_cli.reading.values.cells import Kind, commonest
+from codep_cli.reading.values.columns import as_text
 from codep_cli.reading.values.date_column import sound_dates
 
 _LONGEST_CODE = 3  # characters, up to which letter case may mean something: Aaa is not AAA
@@ -99,7 +100,11 @@ class AppendedTables:
         self, columns: Sequence[int], categorical: Collection[int], gap_marks: Collection[str]
     ) -> tuple[Floats, list[Field]]:
         """Rows × `columns` as numbers, and the fields in the order of the file."""
-        words = {x for x in columns if x in categorical or self.holds_names(x)}
+        words = {
+            x
+            for x in columns
+            if x in categorical or self.holds_names(x) or self._declared_levels(x)
+        }
         stored = {column: at for at, column in enumerate(columns)}
         read = [_blanked(frame, words).numbers_and_flaws(columns) for frame in self.frames]
         values = (np.hstack([own for own, _ in read]) if len(read) > 1 else read[0][0]).T
@@ -108,7 +113,13 @@ class AppendedTables:
         levels = {}
         for column in sorted(words):
             cells, at = self.text(column), stored[column]
-            levels[at], values[:, at] = coded_levels(cells, gaps, exact=column in categorical)
+            if declared := self._declared_levels(column):
+                levels[at] = {level: code for code, level in enumerate(declared)}
+                values[:, at] = (
+                    cells.cast(pl.Enum(declared)).to_physical().cast(pl.Float64).to_numpy()
+                )
+            else:
+                levels[at], values[:, at] = coded_levels(cells, gaps, exact=column in categorical)
         valued = ~np.isnan(np.fmax.reduce(values, axis=0))
         found: list[Field] = []
         tensors: dict[str, dict[str, int]] = {}
@@ -125,6 +136,15 @@ class AppendedTables:
                 tensors[owner] = {label: at}
                 found.append(Field(owner, "tensor", (), tensors[owner]))
         return values, [_finished(field, flaws, valued) for field in found]
+
+    def _declared_levels(self, column: int) -> list[str]:
+        """Those of an Enum or a pandas categorical, in their order, whether or not they occur."""
+        levels = list[str]()
+        for frame in self.frames:
+            if not isinstance(dtype := frame.columns[column].dtype, pl.Enum):
+                return []
+            levels += as_text(dtype.categories).drop_nulls().to_list()
+        return list(dict.fromkeys(levels))
 
 
 class RowLocator:

@@ -141,13 +141,12 @@ class PreparedPanel:
             assets = places[snapshot.usable & self.kept]
             yield snapshot.date, assets, values if stay.all() else values[stay]
 
-    def shared_dates(self, left: slice, right: slice) -> Ints32:
+    def shared_dates(self, left: Ints, right: Ints) -> Ints32:
         """How many of the dates read each pair has in common."""
         if self.has_gaps:
             shared = count_products(self._usable[left], self._usable[right])
             return shared.astype(np.int32) + np.int32(self._n_whole_dates)
-        shape = (left.stop - left.start, right.stop - right.start)
-        return np.broadcast_to(np.int32(self._n_whole_dates), shape)
+        return np.broadcast_to(np.int32(self._n_whole_dates), (len(left), len(right)))
 
     def stats(self) -> dict[str, Any]:
         dates = self.panel.dates

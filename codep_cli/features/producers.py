@@ -1,8 +1,8 @@
 """`--produce`: builds features from returns, such as loadings on factors or nearness in a tree."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from codep_cli.errors import DataError, UsageError
 from codep_cli.features.panel import Field
 from codep_cli.features.panel_reader import PanelPart
 from codep_cli.features.query import FeatureQuery
+from codep_cli.features.user_functions import as_numbers, name_of, result_of
 from codep_cli.options.shared import FileOptions, ReadOptions
+from codep_cli.pairs.lists.ranking import DECIMALS
 from codep_cli.pairs.loading import load_series
 from codep_cli.pairs.matrix import matrix
-from codep_cli.pairs.ranking import DECIMALS
+from codep_cli.reading.names import first_twins
 from codep_cli.runtime.resources import Resources
 from codep_cli.series.diagnosis import diagnose
 from codep_cli.series.standardise import unit_vectors
@@ -181,6 +183,8 @@ def _along_tree(distances: Floats, *, in_hops: bool) -> Floats:
 def produced_part(
     query: FeatureQuery, options: ReadOptions, for_factors: FileOptions, resources: Resources
 ) -> PanelPart | None:
+    if callable(query.produce):
+        return _custom_part(query.produce, query, options, for_factors, resources)
     producer = None if query.produce is None else PRODUCERS.parse(query.produce)
     _check_flags(query, producer.name if producer else None)
     if producer is None:
@@ -196,6 +200,43 @@ def produced_part(
         return _part("loadings", returns.names, factors.names, slopes)
     names, nearness = _nearness(producer, query, options, resources)
     return _part("proximity", names, names, nearness)
+
+
+def _custom_part(
+    function: Callable[..., Any],
+    query: FeatureQuery,
+    options: ReadOptions,
+    for_factors: FileOptions,
+    resources: Resources,
+) -> PanelPart:
+    """From dates × assets, and dates × factors if there are any, to assets × features."""
+    if query.returns is None or query.separation or query.decay:
+        raise UsageError(
+            "A function for --produce needs --returns, and takes no --separation or --decay."
+        )
+    returns = load_series([query.returns], query.transform, resources, options)
+    series: Sequence[Floats] = [returns.values]
+    if query.factors is not None:
+        factors = load_series([query.factors], None, resources, cast(ReadOptions, for_factors))
+        series = _on_shared_dates(returns, factors)
+    result = result_of("--produce", function, *(own.T.copy() for own in series))
+    if isinstance(result, Mapping):
+        labels, values = list(result), as_numbers("--produce", function, list(result.values())).T
+    else:
+        labels, values = (
+            list(getattr(result, "columns", ())),
+            as_numbers("--produce", function, result),
+        )
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2 or len(values) != returns.n_series or not values.size:
+        raise DataError(
+            f"--produce: {name_of(function)} gave the shape {values.shape} for "
+            f"{returns.n_series:,} assets. Give assets × features."
+        )
+    names = list(map(str, labels or range(values.shape[1])))
+    if first_twins(names):
+        raise DataError(f"--produce: {name_of(function)} gave two features the same name.")
+    return _part("produced", returns.names, names, values)
 
 
 def _check_flags(query: FeatureQuery, producer: str | None) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codep_cli.choices import COLLAPSES, SCALES, SIMILARITIES, Choice
-from codep_cli.errors import UsageError, require_at_least
+from codep_cli.errors import UsageError
 
 Texts = str | Sequence[str] | None
 
@@ -35,11 +35,10 @@ class FeatureQuery:
     collapse: str = "last"
     weights: Any = None
     half_life: float | None = None
-    similarity: str | None = None
+    similarity: str | Callable[..., Any] | None = None
     similarity_output: Any = None
     features_output: Any = None
-    neighbours: int | None = None
-    produce: str | None = None
+    produce: str | Callable[..., Any] | None = None
     returns: Any = None
     factors: Any = None
     transform: Texts = None
@@ -55,7 +54,6 @@ class FeatureQuery:
             )
         self.collapse = COLLAPSES.parse(self.collapse).name
         self.scale = SCALES.parse(self.scale).name
-        require_at_least("--neighbours", self.neighbours, 1)
         self.chosen_similarity()
         weighing = [flag for flag in (self.weights, self.half_life) if flag is not None]
         if len(weighing) > 1:
@@ -68,7 +66,9 @@ class FeatureQuery:
         if self.half_life is not None and not 0 < self.half_life < math.inf:
             raise UsageError(f"--half-life takes a number of dates above 0; not {self.half_life}.")
 
-    def chosen_similarity(self, metric: str = "") -> Choice | None:
+    def chosen_similarity(self, metric: str = "") -> Choice | Callable[..., Any] | None:
+        if callable(self.similarity):
+            return self.similarity
         if self.similarity is None and self.similarity_output is None:
             return None
         choice = SIMILARITIES.parse("auto" if self.similarity is None else self.similarity)

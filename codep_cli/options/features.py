@@ -13,7 +13,7 @@ from codep_cli.options.shared import (
 )
 
 _panel, _features, _distance = panel("The panel"), panel("Features"), panel("Distance")
-_pairs, _returns = panel("Which pairs"), panel("Features from returns")
+_returns = panel("Features from returns")
 _output = panel("Output", stored=False)
 
 
@@ -57,14 +57,17 @@ class FeatureQueryOptions(TypedDict, total=False):
         float | None, _distance("H", "Halve a date's weight for every H dates of age.")
     ]
     similarity: Annotated[
-        str | None, _distance("NAME", f"Give a similarity instead: {choices.SIMILARITIES.listed}.")
+        str | Callable[..., Any] | None,
+        _distance("NAME", f"Give a similarity instead: {choices.SIMILARITIES.listed}."),
     ]
-    neighbours: Annotated[int | None, _pairs("K", "Only the K nearest others of each asset.")]
     similarity_output: Annotated[
         Any, _output("FILE", "Write the similarities here, and keep the distances.")
     ]
     features_output: Annotated[Any, _output("FILE", "Write the values that the metric reads.")]
-    produce: Annotated[str | None, _returns("NAME", f"Build a field: {choices.PRODUCERS.listed}.")]
+    produce: Annotated[
+        str | Callable[..., Any] | None,
+        _returns("NAME", f"Build a field: {choices.PRODUCERS.listed}."),
+    ]
     returns: Annotated[Any, _returns("FILE", "The assets' series, read as for matrix.")]
     factors: Annotated[Any, _returns("FILE", "The factors' returns, for loadings and stepwise.")]
     separation: Annotated[
@@ -79,4 +82,8 @@ class FeatureOptions(FeatureQueryOptions, LayoutOptions, ReadOptions, RunOptions
 
     labels: Annotated[
         bool | None, _features(None, "Only list the columns, as entries for --select.")
+    ]
+    features: Annotated[
+        bool | None,
+        _features(None, "Only give the values that the metric reads, filled and scaled."),
     ]

@@ -1,5 +1,6 @@
 """The options of `pairwise` and `matrix`."""
 
+from collections.abc import Sequence
 from typing import Annotated, TypedDict
 
 from codep_cli.options.declaration import File, Texts, panel
@@ -9,6 +10,7 @@ from codep_cli.options.shared import (
     RunOptions,
     SeedOption,
     SeriesOptions,
+    WindowOptions,
 )
 from codep_cli.pairs.measures import table as pair_measures
 
@@ -27,7 +29,10 @@ _Bins = Annotated[
 ]
 
 
-class PairwiseOptions(SeriesOptions, RunOptions, total=False):
+_Lags = str | int | Sequence[int] | None
+
+
+class PairwiseOptions(SeriesOptions, WindowOptions, RunOptions, total=False):
     """The options of `pairwise`."""
 
     measure: Annotated[
@@ -39,12 +44,20 @@ class PairwiseOptions(SeriesOptions, RunOptions, total=False):
         ),
     ]
     bins: _Bins
+    lags: Annotated[
+        _Lags,
+        _scoring(
+            "LAGS",
+            "A row for each lag, such as -10:10. At lag k, the second series is k rows earlier.",
+        ),
+    ]
     permutations: Annotated[
         int | None, _checks("N", "Add p-values, from N rotations of the second series.")
     ]
     allow_levels: AllowLevelsOption
     plot: Annotated[
-        File, _output("FILE", "Draw the two series and their scatter as .png, .svg or .pdf.")
+        File,
+        _output("FILE", "Draw the pair, or its scores by lag or window, as .png, .svg or .pdf."),
     ]
     seed: SeedOption
 
@@ -60,7 +73,15 @@ class LayoutOptions(TypedDict, total=False):
             "T", "Only pairs at least this close: a distance up to T, any other score from T up."
         ),
     ]
-    against: Annotated[Texts, _pairs("NAME", "Only this one against all others. Repeatable.")]
+    against: Annotated[
+        Texts,
+        _pairs("NAMES|FILE", "Only these against all others: names, globs or a file. Repeatable."),
+    ]
+    neighbours: Annotated[int | None, _pairs("K", "Only the K closest others of each one.")]
+    clusters: Annotated[
+        int | str | None,
+        _tree("K|auto", "Cut the tree into clusters, and list name,cluster,silhouette."),
+    ]
     order: Annotated[
         str | None, _tree("NAME", "input, or cluster to put like beside like.", "input")
     ]
@@ -71,16 +92,32 @@ class LayoutOptions(TypedDict, total=False):
         ),
     ]
     linkage_method: Annotated[
-        str | None, _tree("NAME", "average, single, complete or ward.", "average")
+        str | None, _tree("NAME", "ward, average, single or complete.", "ward")
     ]
     plot: Annotated[File, _tree("FILE", "Draw a clustered heat map as .png, .svg or .pdf.")]
 
 
-class MatrixOptions(LayoutOptions, SeriesOptions, LongJobOptions, total=False):
+class MatrixOptions(LayoutOptions, SeriesOptions, WindowOptions, LongJobOptions, total=False):
     """The options of `matrix`."""
 
     measure: Annotated[str | None, _scoring("NAME", f"{_PAIR_MEASURES}.", "angular")]
     bins: _Bins
+    lags: Annotated[
+        _Lags,
+        _scoring(
+            "LAGS",
+            "Each pair at the best of these lags, such as 1:6. At lag k, b is k rows before a.",
+        ),
+    ]
+    fdr: Annotated[
+        float | None,
+        _pairs("Q", "Only the pairs that pass a test at this false discovery rate, such as 0.05."),
+    ]
+    denoise: Annotated[
+        bool | None,
+        _scoring(None, "Level the eigenvalues that noise would give, so that the matrix inverts."),
+    ]
+    detone: Annotated[int | None, _scoring("K", "Remove the K leading components of the matrix.")]
     min_rows: Annotated[
         int | None,
         _scoring(

@@ -1,7 +1,7 @@
 """Lays out a source's pairs as asked, and writes the table, the linkage and the plot."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,22 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from codep_cli.errors import UsageError, suggest
+from codep_cli.arrays import Floats
+from codep_cli.errors import UsageError
 from codep_cli.messages import counted, first_few, note, warn
-from codep_cli.pairs import square as trees
 from codep_cli.pairs.layout import PairLayout
-from codep_cli.pairs.plots import save_heat_map
-from codep_cli.pairs.ranking import PairFilter, closest_pairs
-from codep_cli.pairs.scan import (
-    ROWS_PER_BATCH,
-    PairList,
-    PairScan,
-    every_pair,
-    list_frames,
-    row_by_row,
-)
-from codep_cli.pairs.source import PairSource, blocks_against
-from codep_cli.pairs.square import Square, square_by_strips, warn_of_first_heading
+from codep_cli.pairs.lists.discoveries import discoveries
+from codep_cli.pairs.lists.neighbours import BYTES_PER_NEIGHBOUR, nearest, neighbour_frames
+from codep_cli.pairs.lists.pair_list import ROWS_PER_BATCH, PairList, list_frames, row_by_row
+from codep_cli.pairs.lists.ranking import PairFilter, closest_pairs
+from codep_cli.pairs.scan import PairScan, part_of
+from codep_cli.pairs.source import PairSource
+from codep_cli.pairs.squares import spectrum
+from codep_cli.pairs.squares import tree as trees
+from codep_cli.pairs.squares.clusters import Clusters, cut_tree
+from codep_cli.pairs.squares.heat_map import save_heat_map
+from codep_cli.pairs.squares.square import Square, square_by_strips, warn_of_first_heading
 from codep_cli.runtime.blocks import Progress, ignore_progress
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
@@ -51,6 +50,8 @@ class Arranged(NamedTuple):
     scan: PairScan
     square: Square | None = None  # with a tree, `tree.order` counts in its rows
     tree: trees.Dendrogram | None = None
+    clusters: Clusters | None = None
+    stats: Mapping[str, Any] = {}
 
 
 class Budget(NamedTuple):
@@ -70,12 +71,15 @@ def budget_for(
     per_thread = source.block_bytes + 3 * _TILE_BYTES * min(count, source.side) ** 2
     has_distance = isinstance(source.distance, PairSource)
     size = beside + bytes_held(count, source.side, layout, has_distance=has_distance)
-    by_strips = layout.square and may_stream and not layout.needs_tree and size + per_thread > spare
+    may_stream = may_stream and not (layout.needs_tree or layout.cleans)
+    by_strips = layout.square and may_stream and size + per_thread > spare
     if by_strips:
         size = beside + 3 * 8 * min(count, source.side) * count
     job = f"Scoring {count:,} × {count:,} pairs"
     if layout.needs_tree:
-        job += " for a tree (--order cluster, --linkage and --plot hold them all)"
+        job += " for a tree (--clusters, --order cluster, --linkage and --plot hold them all)"
+    elif layout.cleans:
+        job += " for their eigenvalues (--denoise and --detone hold them all)"
     elif layout.square and not may_stream:
         job += " as a square (--top-k, --tau, --long and a CSV file of the square hold none)"
     threads = resources.fitted(size, per_thread, job).threads
@@ -88,87 +92,89 @@ def bytes_held(count: int, side: int, layout: PairLayout, *, has_distance: bool)
     per_cell = 8 if layout.square else _TILE_BYTES if layout.needs_tree else 0
     if layout.needs_tree:
         per_cell += trees.BYTES_PER_CELL + (8 if has_distance else 0)
+    if layout.cleans:
+        per_cell = max(per_cell + _TILE_BYTES, spectrum.BYTES_PER_CELL)
     if layout.square:
         return per_cell * count**2
-    listed = count * len(layout.against_names) or layout.top_k or count**2
-    strips = 2 * _TILE_BYTES * min(count, side) * count * layout.every_pair
+    neighbours = count * min(layout.neighbours or 0, count)
+    listed = neighbours or layout.top_k or count**2
+    strips = 2 * _TILE_BYTES * min(count, side) * count * (not layout.ranked and not neighbours)
     sorting = min(_LEAST_SORTING_BYTES, _BATCH_BYTES_PER_PAIR * listed) * layout.ranked
     batch = _BATCH_BYTES_PER_PAIR * min(ROWS_PER_BATCH, listed)
-    return per_cell * count**2 + strips + sorting + batch
+    return per_cell * count**2 + strips + sorting + batch + BYTES_PER_NEIGHBOUR * neighbours
 
 
 def arrange(source: PairSource, layout: PairLayout, budget: Budget, progress: Progress) -> Arranged:
-    if layout.against is not None:
-        return _against(source, layout, budget, progress)
     if layout.square:
         warn_of_first_heading(source.names)
-    scan = PairScan.of_all(source, budget.threads, progress)
+    scan = PairScan.of_wanted(source, budget.threads, progress)
     if layout.needs_tree:
         return _clustered(scan, layout, budget)
     if not layout.square:
-        return Arranged(_listed(scan, layout, budget), scan)
-    return Arranged(
-        partial(square_by_strips, scan) if budget.by_strips else Square.of(scan).frames, scan
-    )
+        return _listed(scan, layout, budget)
+    if budget.by_strips:
+        return Arranged(partial(square_by_strips, scan), scan)
+    square = Square.of(scan)
+    return Arranged(square.frames, scan, square)
 
 
 def _clustered(scan: PairScan, layout: PairLayout, budget: Budget) -> Arranged:
     source, progress = scan.source, scan.progress
     passes = 2 if isinstance(source.distance, PairSource) else 1
-    scan = replace(scan, progress=lambda share: progress(share / passes))
-    square = Square.of(scan, counts=not layout.square)
+    scan = replace(scan, progress=part_of(progress, 0, passes))
+    square = Square.of(scan, counts=not (layout.square or layout.clusters))
+    as_distance: Callable[[Floats], Floats]
     if isinstance(source.distance, PairSource):
-        again = PairScan.of_all(
-            source.distance, scan.threads, lambda share: progress((1 + share) / 2)
-        )
-        tree = trees.grow_tree(Square.of(again), np.asarray, layout.linkage_method)
+        again = PairScan.of_all(source.distance, scan.threads, part_of(progress, 1, 2))
+        distances, as_distance = Square.of(again), np.asarray
     else:
-        tree = trees.grow_tree(square, source.distance, layout.linkage_method)
+        distances, as_distance = square, source.distance
+    tree = trees.grow_tree(distances, as_distance, layout.linkage_method)
+    clusters = cut_tree(tree, distances, as_distance, layout.clusters) if layout.clusters else None
+    stats = {"leftOutOfTree": tree.left_out} | (clusters.stats() if clusters else {})
     if tree.left_out:
         warn(f"Left out of the tree, for their empty cells: {first_few(tree.left_out)}.")
+    stored = source.stored(square.cells)
     if layout.order == "cluster":
         square.reorder(tree.order)
-        tree = tree._replace(order=np.arange(len(tree.order)))
-    if layout.square:
-        return Arranged(square.frames, scan, square, tree)
-    stored = replace(
-        source,
-        names=square.names,
-        cells=square.cells,
-        checkpoint=None,
-        worker_pool=None,
-        observe=None,
-    )
-    frames = _listed(PairScan.of_all(stored, 1, ignore_progress), layout, budget)
-    return Arranged(frames, scan, square, tree)
+        order = tree.order.astype(np.int32)
+        tree = tree._replace(order=np.arange(len(order)))
+        stored = replace(
+            stored,
+            names=square.names,
+            details=lambda pairs: source.details(
+                pairs._replace(a=order[pairs.a], b=order[pairs.b])
+            ),
+        )
+    frames: Frames = square.frames
+    if clusters:
+        members = [clusters.frame(square.names, tree.order)]
+        frames = members.copy
+    elif not layout.square:
+        listed = _listed(PairScan.of_all(stored, 1, ignore_progress), layout, budget)
+        frames, stats = listed.frames, stats | dict(listed.stats)
+    return Arranged(frames, scan, square, tree, clusters, stats)
 
 
-def _listed(scan: PairScan, layout: PairLayout, budget: Budget) -> Frames:
-    lists = _closest(scan, layout, budget) if layout.ranked else lambda: row_by_row(scan.tiles())
-    return lambda: list_frames(lists(), scan.source.names)
+def _listed(scan: PairScan, layout: PairLayout, budget: Budget) -> Arranged:
+    source, stats = scan.source, {}
+    if layout.neighbours:
+        return Arranged(partial(neighbour_frames, nearest(scan, layout.neighbours), source), scan)
+    lists: Callable[[], Iterable[PairList]]
+    if layout.ranked:
+        cut = PairFilter.of(source, layout.top_k, layout.tau)
+        if layout.fdr:
+            lists, stats["nDiscoveries"] = discoveries(scan, layout.fdr, cut, budget.sorting_bytes)
+        else:
+            lists = closest_pairs(scan, cut, budget.sorting_bytes)
+    else:
+        order = source.against.input_order if source.against else None
+        lists = lambda: row_by_row(scan.tiles(), order)  # noqa: E731
 
+    def frames() -> Iterable[pl.DataFrame]:
+        return list_frames((pairs.turned_to(source.lags) for pairs in lists()), source)
 
-def _against(
-    source: PairSource, layout: PairLayout, budget: Budget, progress: Progress
-) -> Arranged:
-    names = source.names
-    for name in layout.against_names:
-        if name not in names:
-            raise UsageError(f"--against: nothing is named {name!r}.{suggest(name, names)}")
-    items = [names.index(name) for name in layout.against_names]
-    scan = PairScan(
-        source, blocks_against(items, len(names), source.side), budget.threads, progress
-    )
-    lists = _closest(scan, layout, budget)() if layout.ranked else scan.results(every_pair)
-    pairs = PairList.joined(lists).led_by(items, len(names))
-    return Arranged(lambda: list_frames([pairs], names), scan)
-
-
-def _closest(
-    scan: PairScan, layout: PairLayout, budget: Budget
-) -> Callable[[], Iterable[PairList]]:
-    cut = PairFilter.of(scan.source, layout.top_k, layout.tau)
-    return closest_pairs(scan, cut, budget.sorting_bytes)
+    return Arranged(frames, scan, stats=stats)
 
 
 class PairSink(NamedTuple):
@@ -238,16 +244,10 @@ def fitted(
 
 
 def put_out(
-    source: PairSource,
-    layout: PairLayout,
-    sink: PairSink,
-    budget: Budget,
-    progress: Progress,
-    stopwatch: Stopwatch,
+    arranged: Arranged, layout: PairLayout, sink: PairSink, stopwatch: Stopwatch
 ) -> dict[str, Any]:
-    """Score the pairs, hand the table to `sink`, write the side files, and return the stats."""
-    with stopwatch.stage("Score"):
-        frames, scan, square, tree = arrange(source, layout, budget, progress)
+    """Hand the table to `sink`, write the side files, and return the stats."""
+    frames, scan, square, tree, clusters, stats = arranged
 
     def timed() -> Iterable[pl.DataFrame]:
         rest = iter(frames())
@@ -265,13 +265,15 @@ def put_out(
             save_table([tree.merges_frame()], Path(layout.linkage))
             note(f"The names of the linkage's leaves are in {leaves}.")
         if tree and square and layout.plot:
-            save_heat_map(square, tree, source, layout.plot)
+            save_heat_map(square, tree, clusters, scan.source, layout.plot)
         sink.take(timed)
-    warn_of_empty_pairs(scan)
-    return scan.tally.stats() | ({"leftOutOfTree": tree.left_out} if tree else {})
+    if layout.square and scan.source.correlations:
+        spectrum.warn_if_indefinite(square, scan.source)
+    _warn_of_empty_pairs(scan)
+    return scan.tally.stats() | dict(stats)
 
 
-def warn_of_empty_pairs(scan: PairScan) -> None:
+def _warn_of_empty_pairs(scan: PairScan) -> None:
     """Once for each cause, with the items that alone account for some of them."""
     source, tally = scan.source, scan.tally
 

@@ -4,41 +4,45 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
+from codep_cli.arrays import Bools, Floats
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.keywords import public
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.options.declaration import picked
 from codep_cli.options.pairs import PairwiseOptions
 from codep_cli.options.shared import SeriesOptions
-from codep_cli.pairs.loading import load_for_pairs, pair_result
-from codep_cli.pairs.measures.blocks import (
-    block_bytes,
-    p_value,
-    preparation_bytes,
-    rotation_offsets,
-    score_pair,
+from codep_cli.pairs.loading import (
+    PairSeries,
+    diagnosed,
+    pair_result,
+    prepared_for_pairs,
+    read_for_pairs,
 )
-from codep_cli.pairs.measures.scorer import Sample, ScorerSettings, parse_bins
-from codep_cli.pairs.measures.table import MEASURES, PairMeasure, parse_measures
+from codep_cli.pairs.measures.blocks import block_bytes, preparation_bytes
+from codep_cli.pairs.measures.lagged import at_lag, lags_for, rows_left_by
+from codep_cli.pairs.measures.scorer import ScorerSettings, parse_bins
+from codep_cli.pairs.measures.table import PairMeasure, parse_measures
 from codep_cli.pairs.output import PairListener
-from codep_cli.pairs.plots import save_pair_plot
+from codep_cli.pairs.pair_plot import save_pair_plot, save_score_plot
+from codep_cli.pairs.pair_scores import PairScores
+from codep_cli.pairs.rotations import dependence
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.runtime.blocks import Progress, ignore_progress
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.series.bins import bins_for_one, bins_for_pairs
-from codep_cli.series.diagnosis import diagnose, warn_of_spikes
-from codep_cli.series.steps import PairSteps
+from codep_cli.series.diagnosis import warn_of_spikes
+from codep_cli.series.standardise import is_constant
 from codep_cli.series.table import SeriesTable
+from codep_cli.series.windows import Windows
 from codep_cli.writing.atomic import check_targets
 from codep_cli.writing.figures import DRAWING_BYTES, check_plot
-
-_SCHEMA = {"measure": pl.String, "value": pl.Float64, "n": pl.Int64, "bins": pl.Int64}
 
 
 def optimal_bins(n: int, corr: float | None = None) -> int:
@@ -83,8 +87,9 @@ def pairwise(
     Returns
     -------
     polars.DataFrame
-        A row for each measure: `measure`, `value`, `n`, `bins` and, with `permutations`, `p_value`.
-        A measure that is undefined is a `DataError`.
+        A row for each window, measure and lag: `measure`, `value`, `n` and `bins`, and then `lag`,
+        `p_value`, `hedge_ratio`, `half_life`, `from` and `to` where they apply. A measure that is
+        undefined throughout is a `DataError`.
 
     Examples
     --------
@@ -98,7 +103,8 @@ def pairwise(
     )
     resources = Resources.of(options.get("threads"), options.get("memory"))
     progress = listener.progress if listener else ignore_progress
-    measures = parse_measures(query.measure)
+    measures = parse_measures(query.measure or ("pearson" if "lags" in options else None))
+    lags, windows = lags_for(options.get("lags"), measures), Windows.of(options)
     require_at_least("--permutations", query.permutations, 1)
     require_at_least("--seed", query.seed, 0)
     parse_bins(query.bins, 2)
@@ -116,44 +122,51 @@ def pairwise(
     stopwatch = Stopwatch("Read", "Score")
     with ExitStack() as job, stopwatch.stage("Score"):
         with stopwatch.stage("Read"):
-            whole, steps = load_for_pairs(sources, resources, reading, job)
-        table, sample = _on_shared_rows(whole, steps)
-        swayed = [measure for measure in measures if not measure.on_ranks]
-        trending, spiky = diagnose(table, threads=resources.threads, outliers_matter=bool(swayed))
+            series = prepared_for_pairs(
+                read_for_pairs(sources, resources, reading, job), options, resources.threads
+            )
+        whole, table = _with_and_without_gaps(series)
+        trending, spiky = diagnosed(series, table, measures, resources.threads)
         if trending and query.permutations and not query.allow_levels:
             raise UsageError(
                 "A p-value between trending series says little. Use --transform log-returns or "
                 "diff, or insist with --allow-levels."
             )
-        n = table.n_rows
-        resources.require(size := scoring_bytes(n), "This pair")
+        scored = whole if lags else table  # a lag counts rows, so the gaps keep their places
+        resources.require(size := scoring_bytes(scored.n_rows), "This pair")
         threads = max(1, min(resources.threads, resources.spare() // size))
-        settings = ScorerSettings(
-            parse_bins(query.bins, whole.n_rows), query.seed, threads, both_ways=False
-        )
-        values, bins = zip(*score_pair(sample, measures, settings), strict=True)
-        for measure, value in zip(measures, values, strict=True):
-            if np.isnan(value):
-                raise DataError(
-                    f"{table.source}: {measure.name} is undefined, as a series is "
-                    f"{measure.undefined_if} on the {n:,} shared rows."
-                )
+        n_rows = windows.size if windows else scored.n_rows
+        rows_left_by(lags, n_rows, table.source)
+        bins = parse_bins(query.bins, n_rows if windows else whole.n_rows)
+        settings = ScorerSettings(bins, query.seed, threads, both_ways=False)
+        if len(lags) < 2 and n_rows <= (query.permutations or 0):
+            warn(
+                f"{n_rows:,} rows allow only {counted(n_rows - 1, 'rotation')}, so no p-value is "
+                f"below {1 / n_rows:.2g}."
+            )
+        scores = PairScores(measures, lags, settings, query.permutations)
+        if windows:
+            frame = _in_windows(series, whole, scored, scores, windows, progress)
+        else:
+            frame = scores.frame(scores.of_windows(lambda _: scored.values, 1, progress))
+        _check_defined(frame, measures, table)
         if spiky.any():
-            warn_of_spikes([pair_result(table, swayed[0], settings)])
-        labels = [measure.label for measure in measures]
-        frame = pl.DataFrame([labels, values, [n] * len(measures), bins], _SCHEMA, orient="col")
-        if query.permutations:
-            p_values = _p_values(sample, measures, settings, query.permutations, progress)
-            frame = frame.with_columns(p_value=pl.Series(p_values))
+            swayed = next(each for each in measures if not (each.on_ranks or each.for_levels))
+            warn_of_spikes([pair_result(_at_best_lag(frame, swayed, scored), swayed, settings)])
     if query.plot:
         with stopwatch.stage("Draw"):
-            save_pair_plot(table, frame, query.plot)
+            if lags or windows:
+                save_score_plot(scored, frame, windows, query.plot)
+            else:
+                save_pair_plot(table, frame, query.plot)
     if listener:
         listener.stats = stopwatch.stats() | table.stats() | {"series": list(table.names)}
     return frame
 
 
-def _on_shared_rows(table: SeriesTable, steps: PairSteps | None) -> tuple[SeriesTable, Sample]:
+def _with_and_without_gaps(series: PairSeries) -> tuple[SeriesTable, SeriesTable]:
+    """The pair on all rows, and on those that it shares."""
+    table = series.table
     if table.n_series != 2:
         found = f"{table.source} has {counted(table.n_series, 'series')}: {first_few(table.names)}"
         if table.n_series < 2:
@@ -162,14 +175,8 @@ def _on_shared_rows(table: SeriesTable, steps: PairSteps | None) -> tuple[Series
             f"pairwise needs two series, and {found}. Pick two with --columns X,Y, or use "
             "codep matrix for all pairs."
         )
-    if steps:
-        table = table.with_values(steps.values_of(np.array([0]), np.array([1])))
-    sample = Sample(table.values)
-    if not sample.complete.all():
-        table = table.without_rows(~sample.present.all(axis=0), "a gap in either series")
-        if table.n_rows >= 2:
-            warn(table.omissions[-1].sentence())
-            sample = Sample(table.values)
+    whole = series.two(0, 1)
+    table = whole.without_rows(_gaps(whole), "a gap in either series")
     x, y = table.names
     if table.n_rows < 2:
         shared = counted(table.n_rows, "row")
@@ -177,36 +184,61 @@ def _on_shared_rows(table: SeriesTable, steps: PairSteps | None) -> tuple[Series
             f"{table.source}: {x!r} and {y!r} share {shared}, and a measure needs two."
             + table.resampling_advice()
         )
-    for name, varied in zip(table.names, sample.varied, strict=True):
-        if not varied:
-            raise DataError(
-                f"{table.source}: {name!r} is constant on the {table.n_rows:,} shared rows, so "
-                "every measure is undefined."
-            )
-    return table, sample
+    if table is not whole:
+        warn(table.omissions[-1].sentence())
+    for name in compress(table.names, is_constant(table.values)):
+        raise DataError(
+            f"{table.source}: {name!r} is constant on the {table.n_rows:,} shared rows, so "
+            "every measure is undefined."
+        )
+    return whole, table
 
 
-def _p_values(
-    sample: Sample,
-    measures: Sequence[PairMeasure],
-    settings: ScorerSettings,
-    asked: int,
+def _gaps(two: SeriesTable) -> Bools:
+    return np.isnan(two.values[0]) | np.isnan(two.values[1])
+
+
+def _in_windows(
+    series: PairSeries,
+    whole: SeriesTable,
+    scored: SeriesTable,
+    scores: PairScores,
+    windows: Windows,
     progress: Progress,
-) -> list[float]:
-    offsets = rotation_offsets(sample.n_rows, asked, settings.seed)
-    if len(offsets) < asked:
-        warn(
-            f"{sample.n_rows:,} rows allow only {counted(len(offsets), 'rotation')}, so no p-value "
-            f"is below {1 / sample.n_rows:.2g}."
-        )
-    tested = [MEASURES.get(measure.tested_as or "", measure) for measure in measures]
-    distinct, found = list(dict.fromkeys(tested)), dict[PairMeasure, float]()
-    for measure in distinct:
-        found[measure] = p_value(
-            sample,
-            measure,
-            settings,
-            offsets,
-            lambda share: progress((len(found) + share) / len(distinct)),
-        )
-    return [found[measure] for measure in tested]
+) -> pl.DataFrame:
+    from codep_cli.pairs.windows import window_bounds
+
+    runs = windows.over(scored.n_rows, scored.source)
+    if series.refits:
+        places = np.arange(whole.n_rows) if scored is whole else np.flatnonzero(~_gaps(whole))
+
+        def pair_in(window: int) -> Floats:
+            rows = places[runs[window]]
+            two = series.window(slice(int(rows[0]), int(rows[-1]) + 1)).two(0, 1)
+            return two.values[:, rows - rows[0]]
+
+        found = scores.of_windows(pair_in, len(runs), progress)
+    else:
+        found = scores.rolling(scored.values, windows, len(runs), progress)
+    owners = np.arange(len(runs)).repeat(len(scores.measures) * (len(scores.lags) or 1))
+    return scores.frame(found).hstack(window_bounds(scored, runs)[owners])
+
+
+def _check_defined(
+    frame: pl.DataFrame, measures: Sequence[PairMeasure], table: SeriesTable
+) -> None:
+    for measure in measures if frame.get_column("value").has_nulls() else ():
+        values = frame.filter(measure=measure.label)["value"]
+        cause = f"{measure.name} is undefined, as a series is {measure.undefined_if}"
+        if values.null_count() == len(values):
+            where = "rows of each score" if len(values) > 1 else f"{table.n_rows:,} shared rows"
+            raise DataError(f"{table.source}: {cause} on the {where}.")
+        if values.has_nulls():
+            warn(f"In {values.null_count():,} of {len(values):,} rows, {cause} there.")
+
+
+def _at_best_lag(frame: pl.DataFrame, measure: PairMeasure, two: SeriesTable) -> SeriesTable:
+    if "lag" in frame.columns:
+        own = frame.filter(measure=measure.label).drop_nulls("value")
+        two = at_lag(two, own["lag"][int(dependence(measure, own["value"].to_numpy()).argmax())])
+    return two.take_rows(~_gaps(two))

@@ -1,9 +1,8 @@
 """Where the scores of pairs come from, and the blocks that they come in."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,11 @@ from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.runtime.blocks import spans
 from codep_cli.runtime.checkpoint import Checkpoint
 from codep_cli.runtime.workers import WorkerPool
+
+if TYPE_CHECKING:
+    from codep_cli.pairs.lists.against import Against
+    from codep_cli.pairs.lists.pair_list import PairList
+    from codep_cli.pairs.lists.significance import PairTest
 
 
 class PairBlock(NamedTuple):
@@ -49,13 +53,19 @@ class Tile(NamedTuple):
     block: PairBlock
     values: Floats
     shared: Ints32
+    lags: Ints32 | None = None  # at which each value was found
 
 
-CellScorer = Callable[[slice, slice], tuple[Floats, Ints32]]
+Cells = tuple[Floats, Ints32] | tuple[Floats, Ints32, Ints32]
+CellScorer = Callable[[slice, slice], Cells]
 
 
 def _unchanged(values: Floats) -> Floats:
     return values
+
+
+def _no_columns(pairs: "PairList") -> dict[str, Floats]:
+    return {}
 
 
 @dataclass(frozen=True)
@@ -64,8 +74,8 @@ class PairSource:
 
     names: Sequence[str]
     label: str  # what a plot calls the score
-    # Given a block's rows and columns: the values (NaN is empty) and the count that each rests on.
-    # Any thread may call it, and nothing below the diagonal is read.
+    # Given a block's rows and columns: the values (NaN is empty) and the count that each rests on,
+    # then any lags. Any thread may call it, and nothing below the diagonal is read.
     cells: CellScorer
     side: int  # of a block
     block_bytes: int  # the most that one call of `cells` takes
@@ -79,9 +89,19 @@ class PairSource:
     undefined_when: str = ""  # ends the warning about all other empty cells
     too_short: Sequence[str] = ()  # items whose own count is below `min_shared`
     never_defined: Sequence[str] = ()  # other items that have no value with any
+    lags: Sequence[int] = ()  # those asked for; with any, `cells` gives lags
+    test: "PairTest | None" = None  # gives the p-values that lists show
+    details: "Callable[[PairList], dict[str, Floats]]" = _no_columns  # further columns of a list
+    against: "Against | None" = None  # with it, only the pairs of the first few items are wanted
+    # The values as correlations, if a square of those may not be positive semidefinite.
+    correlations: Callable[[Floats], Floats] | None = None
     checkpoint: Checkpoint | None = None
     worker_pool: WorkerPool | None = None  # whose workers each hold `cells` under the label
     observe: Callable[[Any], None] | None = None  # shown each `Tile`, or what a ranking kept of it
+
+    def stored(self, cells: CellScorer) -> "PairSource":
+        """The same items, with values that this process holds."""
+        return replace(self, cells=cells, checkpoint=None, worker_pool=None, observe=None)
 
 
 def upper_blocks(count: int, side: int) -> list[PairBlock]:
@@ -94,12 +114,13 @@ def upper_blocks(count: int, side: int) -> list[PairBlock]:
     ]
 
 
-def blocks_against(items: list[int], count: int, side: int) -> list[PairBlock]:
-    """Blocks that hold the pairs of each item in turn, each pair once, in the others' order."""
+def leading_blocks(leading: int, count: int, side: int) -> list[PairBlock]:
+    """Blocks that hold each pair of the first few items once, strip by strip from the top."""
     blocks = []
-    for at, item in enumerate(items):
-        for before, stop in pairwise([-1, *sorted(items[: at + 1]), count]):
-            for start in range(before + 1, stop, side):
-                run, own = (start, min(start + side, stop)), (item, item + 1)
-                blocks.append(PairBlock(*run, *own) if start < item else PairBlock(*own, *run))
+    for rows in spans(leading, side):
+        blocks += [PairBlock(rows.start, rows.stop, rows.start, rows.stop)] * (
+            rows.stop - rows.start > 1
+        )
+        for start in range(rows.stop, count, side):
+            blocks.append(PairBlock(rows.start, rows.stop, start, min(start + side, count)))
     return blocks

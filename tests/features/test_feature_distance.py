@@ -63,7 +63,7 @@ def test_empty_cells_are_counted(codep, flags):
 @pytest.mark.parametrize("similarity", [[], ["--similarity", "max-distance"]])
 def test_the_tree_is_built_on_distances(table, similarity):
     plain = table()
-    tree = linkage(squareform(plain[:, 1:].to_numpy()), "average")
+    tree = linkage(squareform(plain[:, 1:].to_numpy()), "ward")
     ordered = table("--order", "cluster", "--linkage", "tree.csv", "--plot", "map.svg", *similarity)
     assert ordered["name"].equals(plain["name"][leaves_list(tree)])
     assert np.array_equal(pl.read_csv("tree.csv").to_numpy(), tree)

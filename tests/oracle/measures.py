@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from fractions import Fraction
 from itertools import combinations, pairwise
+from statistics import median
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def measure(name, x, y, bins=None, seed=0):
         "pearson": lambda: pearson(x, y),
         "spearman": lambda: pearson(ranks(x), ranks(y)),
         "kendall": lambda: kendall(x, y),
+        "bicor": lambda: root(signed_square(biweights(x), biweights(y))),
         "dcor": lambda: math.sqrt(squared_dcor(x, y, double_centred)),
         "dcor2-corrected": lambda: squared_dcor(x, y, u_centred) if len(x) > 3 else math.nan,
         "xi": lambda: xi(x, y, seed),
@@ -78,6 +80,15 @@ def ranks(x):
 def kendall(x, y):
     signs = ([(a > b) - (a < b) for a, b in combinations(side, 2)] for side in (x, y))
     return root(signed_square(*signs))
+
+
+def biweights(x):
+    """As in WGCNA, which takes a series with no median deviation as Pearson's ρ does."""
+    middle = median(x)
+    if not (reach := 9 * median(abs(value - middle) for value in x)):
+        return centred(x)
+    shares = [(value - middle) / reach for value in x]
+    return [share * (1 - share**2) ** 2 * (abs(share) < 1) for share in shares]
 
 
 def distances(x):

@@ -12,6 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from codep_cli import DataError
 from codep_cli.pairs.layout import LINKAGE_METHODS, PairLayout
+from codep_cli.pairs.lists.against import Against
 from codep_cli.pairs.output import Budget, arrange
 from codep_cli.pairs.source import PairSource
 from codep_cli.runtime.blocks import ignore_progress
@@ -19,15 +20,18 @@ from codep_cli.runtime.blocks import ignore_progress
 AMPLE = Budget(threads=2, sorting_bytes=1e9)
 
 
-def source_of(values, side=3, **traits):
-    count = len(values)
-    shared = np.add.outer(range(count), range(count)).astype(np.int32)
-    upper = np.where(np.tri(count, k=-1), -99, values)  # what is below must never be read
+def source_of(values, side=3, against=(), **traits):
+    count, names = len(values), [f"s{i}" for i in range(len(values))]
+    traits["against"] = chosen = Against.of([names[i] for i in against], names)
+    order = chosen.order if chosen else np.arange(count)
+    shared = np.add.outer(order, order).astype(np.int32)
+    # What is below the diagonal must never be read.
+    upper = np.where(np.tri(count, k=-1), -99, values[np.ix_(order, order)])
 
     def cells(rows, columns):
         return upper[rows, columns].copy(), shared[rows, columns]
 
-    return PairSource([f"s{i}" for i in range(count)], "score", cells, side, 0, **traits)
+    return PairSource([names[i] for i in order], "score", cells, side, 0, **traits)
 
 
 def table(source, budget=AMPLE, **layout):
@@ -79,10 +83,35 @@ def test_the_closest_pairs(values, side, largest_first, top_k, tau, against, roo
         key = {pair: sign * round(float(values[pair]), 12) for pair in pairs}
         bar = np.inf if tau is None else sign * tau
         pairs = sorted((pair for pair in pairs if key[pair] <= bar), key=key.get)[:top_k]
-    source = source_of(values, side, largest_first=largest_first, any_size=any_size)
+    chosen = [] if against is None else [against]
+    source = source_of(values, side, chosen, largest_first=largest_first, any_size=any_size)
     name = None if against is None else f"s{against}"
     found = table(source, Budget(2, room), long=True, top_k=top_k, tau=tau, against=name)
     assert found.rows() == rows_of(values, pairs)
+
+
+@given(squares(), st.integers(1, 4), st.data())
+def test_several_against_the_rest(values, side, data):
+    items = range(len(values))
+    chosen = data.draw(st.lists(st.sampled_from(items), min_size=1, unique=True))
+    pairs = [(a, b) for at, a in enumerate(chosen) for b in items if b not in chosen[: at + 1]]
+    source, names = source_of(values, side, chosen), [f"s{i}" for i in chosen]
+    assert table(source, against=names).rows() == rows_of(values, pairs)
+    scan = arrange(source, PairLayout(against=names, top_k=1), AMPLE, ignore_progress).scan
+    assert scan.tally.pairs == len(pairs)
+
+
+@given(squares(), st.integers(1, 4), st.booleans(), st.integers(1, 9), st.sampled_from([[], [1]]))
+def test_neighbours(values, side, largest_first, count, chosen):
+    expected, sign = [], -1 if largest_first else 1
+    for a in chosen or range(len(values)):
+        others = [b for b in range(len(values)) if b != a and not np.isnan(values[a, b])]
+        others.sort(key=lambda b: sign * round(float(values[a, b]), 12))
+        ranked = enumerate(others[:count], 1)
+        expected += [(f"s{a}", rank, f"s{b}", values[a, b], a + b) for rank, b in ranked]
+    found = table(source_of(values, side, chosen, largest_first=largest_first), neighbours=count)
+    assert found.columns == ["name", "rank", "neighbour", "value", "n"]
+    assert found.rows() == expected
 
 
 @given(squares())
@@ -99,7 +128,7 @@ def test_the_tree_is_scipys_and_orders_the_output(method):
     distances = pdist(np.random.default_rng(0).normal(size=(70, 3)))
     values, expected = squareform(distances), linkage(distances, method)
     source, layout = source_of(values, 16), {"order": "cluster", "linkage_method": method}
-    frames, _, _, tree = arrange(source, PairLayout(**layout), AMPLE, ignore_progress)
+    frames, _, _, tree, *_ = arrange(source, PairLayout(**layout), AMPLE, ignore_progress)
     frames = frames()
     np.testing.assert_array_equal(tree.linkage, expected)
     order = leaves_list(expected)

@@ -19,6 +19,7 @@ from codep_cli.pairs.measures.table import MEASURES
 from codep_cli.pairs.output import PairSink, fitted
 from codep_cli.pairs.source import PairSource
 from codep_cli.runtime.resources import Resources
+from codep_cli.series.unit_root import engle_granger_p
 
 RETURNS = ("--transform", "log-returns")
 
@@ -78,12 +79,14 @@ def test_each_measure_clusters_on_its_distance(name, prices, tmp_path):
     values, names = condensed(name, linkage=tmp_path / "tree.csv")
     if name in ("mi", "nmi"):
         values = condensed(name.replace("m", "v"))[0]
-    elif name in ("pearson", "spearman", "kendall", "gerber"):
+    elif name in ("pearson", "spearman", "kendall", "bicor", "gerber"):
         values = np.sqrt((1 - values) / 2)
     elif name in ("dcor", "dcor2-corrected", "xi", "lower-tail"):
         values = np.sqrt(1 - np.maximum(values, 0))
+    elif name == "cointegration":
+        values = engle_granger_p(values)
     saved = np.loadtxt(tmp_path / "tree.csv", delimiter=",", skiprows=1)
-    np.testing.assert_array_equal(saved, linkage(values, "average"))
+    np.testing.assert_array_equal(saved, linkage(values, "ward"))
     assert pl.read_csv(tmp_path / "tree.leaves.csv").rows() == list(enumerate(names))
 
 

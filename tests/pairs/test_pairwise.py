@@ -25,11 +25,11 @@ def test_the_default_measures(codep, fixtures):
 def test_measures_may_be_repeated_listed_or_all(codep, fixtures):
     flags = ["--columns", "USD,GBP", "--measure", "Gerber:.40,xi", "--measure", "all"]
     lines = codep("pairwise", fixtures / "prices.csv", *flags).stdout.splitlines()[1:]
-    rest = [name for name in MEASURES if name != "xi"]
+    rest = [name for name in MEASURES if name not in ("xi", "cointegration")]
     assert [line.split(",")[0] for line in lines] == ["gerber:0.4", "xi", *rest]
 
 
-@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("name", [name for name in MEASURES if name != "cointegration"])
 def test_p_values_count_the_rotations(name):
     random = np.random.default_rng(1)
     x = random.integers(0, 9, 14).astype(float)
@@ -37,7 +37,7 @@ def test_p_values_count_the_rotations(name):
     *_, bins, found = pairwise(np.c_[x, y], measure=name, permutations=99).row(0)
     tested = "pearson" if "angular" in name else name
     scores = np.array([oracle.measure(tested, x, np.roll(y, k), bins) for k in range(14)])
-    if tested in ("pearson", "spearman", "kendall", "gerber"):
+    if tested in ("pearson", "spearman", "kendall", "bicor", "gerber"):
         scores = np.abs(scores)
     elif tested in ("vi", "nvi"):
         scores = -scores

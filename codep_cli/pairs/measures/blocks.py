@@ -1,12 +1,11 @@
-"""Applies a measure to any block of a table's pairs, or several to one pair, with p-values."""
+"""Applies a measure to any block of a table's pairs, or several to one pair."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Floats, Ints, Ints32
+from codep_cli.arrays import Floats, Ints32
 from codep_cli.pairs.measures.scorer import (
     PairBatch,
     Sample,
@@ -15,13 +14,12 @@ from codep_cli.pairs.measures.scorer import (
     within_range,
 )
 from codep_cli.pairs.measures.table import PairMeasure
-from codep_cli.runtime.blocks import Progress, map_blocks, one_blas_thread, spans
+from codep_cli.runtime.blocks import one_blas_thread
 from codep_cli.series.steps import PairSteps
 
 USUAL_MIN_ROWS = 30
 
-AS_DEPENDENT = 1e-12  # a rotation that falls short by less than this only differs by rounding
-_CELLS_PER_BLOCK = 1 << 18
+AS_CLOSE = 1e-12  # values that differ by less only differ by rounding
 
 
 class MeasureMatrix:
@@ -87,6 +85,12 @@ def patching_bytes(measure: PairMeasure, n_series: int, n_rows: int) -> int:
     return 80 * min(n_series, block_side(measure, n_rows)) ** 2 + 200 * max(n_rows, 1 << 15)
 
 
+def lagging_bytes(measure: PairMeasure, n_series: int, n_rows: int) -> int:
+    """What a thread takes besides, to prepare a block's series at each lag."""
+    side = min(n_series, block_side(measure, n_rows))
+    return 60 * side * side + 2 * side * n_rows * (10 + scorer_class(measure).bytes_per_cell)
+
+
 def block_bytes(measure: PairMeasure, n_series: int, n_rows: int) -> int:
     """The most that one thread takes, to score a block or to sort a batch of series."""
     side = min(n_series, block_side(measure, n_rows))
@@ -99,7 +103,24 @@ def as_distance(measure: PairMeasure, values: Floats) -> Floats:
         return values
     if measure.kind == "correlation":
         return np.sqrt((1 - values) / 2)
+    if measure.kind == "statistic":
+        from codep_cli.series.unit_root import engle_granger_p
+
+        return engle_granger_p(values)
     return np.sqrt(1 - np.maximum(values, 0))
+
+
+def as_correlation(measure: PairMeasure, values: Floats) -> Floats:
+    """The correlation behind the values; only its size, where a distance has lost the sign."""
+    if measure.kind == "correlation":
+        return values
+    rest = 1 - 2 * values * values
+    return np.sqrt(np.maximum(rest, 0)) if measure.name == "squared-angular" else rest
+
+
+def closeness(measure: PairMeasure, values: Floats) -> Floats:
+    """Larger for a pair that a ranking puts first."""
+    return values if measure.largest_first else -values
 
 
 class PairScore(NamedTuple):
@@ -113,7 +134,8 @@ def score_pair(
     sample: Sample, measures: Sequence[PairMeasure], settings: ScorerSettings
 ) -> list[PairScore]:
     """The first of two series without gaps against the second."""
-    pairs = _first_against_rest(sample)
+    first, second = slice(0, 1), slice(1, 2)
+    pairs = PairBatch(first, second, sample.shared_rows(first, second), np.ones((1, 1), np.bool_))
     scores: dict[PairMeasure, PairScore] = {}
     with one_blas_thread(), np.errstate(divide="ignore", invalid="ignore"):
         for measure in measures:
@@ -125,52 +147,3 @@ def score_pair(
                     value = within_range(other, values).item()
                     scores[other] = PairScore(value, None if bins is None else bins.item())
     return [scores[measure] for measure in measures]
-
-
-def rotation_offsets(n_rows: int, permutations: int, seed: int) -> Ints:
-    """Distinct offsets from 1 to n − 1: as many as were asked for, or all."""
-    count = min(permutations, n_rows - 1)
-    return 1 + np.random.default_rng(seed).choice(n_rows - 1, count, replace=False)
-
-
-def p_value(
-    sample: Sample,
-    measure: PairMeasure,
-    settings: ScorerSettings,
-    offsets: Ints,
-    progress: Progress,
-) -> float:
-    """The share of rotations of the second series, itself included, that are as dependent.
-
-    Unlike a shuffle, a rotation keeps each series' dependence on its own past.
-    """
-    observed, bins = score_pair(sample, [measure], settings)[0]
-    fixed = replace(settings, bins=bins, threads=1)
-    x, y = sample.values
-
-    def count(part: slice) -> int:
-        rotated = Sample(np.array([x, *(np.roll(y, offset) for offset in offsets[part])]))
-        values = scorer_class(measure)(rotated, measure, fixed).bounded(
-            _first_against_rest(rotated)
-        )
-        bar = _dependence(measure, np.array(observed)) - AS_DEPENDENT
-        return int(np.count_nonzero(_dependence(measure, values) >= bar))
-
-    parts = spans(len(offsets), max(1, _CELLS_PER_BLOCK // sample.n_rows))
-    total = 0
-    for part, found in zip(parts, map_blocks(count, parts, settings.threads), strict=True):
-        total += found
-        progress(part.stop / len(offsets))
-    return (1 + total) / (1 + len(offsets))
-
-
-def _first_against_rest(sample: Sample) -> PairBatch:
-    first, rest = slice(0, 1), slice(1, sample.n_series)
-    shared = sample.shared_rows(first, rest)
-    return PairBatch(first, rest, shared, np.ones(shared.shape, np.bool_))
-
-
-def _dependence(measure: PairMeasure, values: Floats) -> Floats:
-    if measure.kind == "correlation":
-        return np.abs(values)
-    return -values if measure.kind == "distance" else values

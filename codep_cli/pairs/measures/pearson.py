@@ -1,12 +1,12 @@
 """Pearson's ρ and the three angular distances, from products of unit vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from codep_cli.arrays import Bools, Floats, Ints32
+from codep_cli.arrays import Bools, Floats, Ints, Ints32
 from codep_cli.jit import inlined, scan_kernel
 from codep_cli.pairs.measures.scorer import (
     ListedPairs,
@@ -61,7 +61,7 @@ class Correlations:
     def __init__(self, sample: Sample, values: Floats, threads: int) -> None:
         self._sample, self._values = sample, values
         self._centrings = np.empty((len(values), 4))
-        held = sample.n_rows <= _MOST_ROWS_HELD
+        held = holds_units(sample.n_rows)
         self._held = np.empty(values.shape if held else (len(values), 0))
 
         def fill(part: slice) -> None:
@@ -83,6 +83,23 @@ class Correlations:
         """The same, where the two series of each wanted pair have the same gaps."""
         rho = self._products(pairs)
         return self._finished(rho, name, pairs.only(_near_one(rho)))
+
+    def within_groups(self, size: int, a: Ints, b: Ints, shared: Ints32, name: str) -> Floats:
+        """Groups × pairs: the measure for the same pairs in each run of `size` series."""
+        units = self._held.reshape(-1, size, self._sample.n_rows)
+        rho = products_within(units, a, b)
+        again = _near_one(rho)
+        if not self._sample.complete.all():
+            counts = self._sample.counts.reshape(-1, size)
+            again |= shared < np.maximum(counts[:, a], counts[:, b])
+        values = from_correlations(name, rho)
+        groups, pairs = np.divmod(np.flatnonzero(again & (shared > 1)), len(a))
+        if len(pairs):
+            left, right = size * groups + a[pairs], size * groups + b[pairs]
+            n, places = shared[groups, pairs].astype(np.int64), np.arange(len(pairs))
+            listed = ListedPairs(left, right, n, places, None)
+            values[groups, pairs] = self._from_series([listed], len(pairs), name)
+        return values
 
     def moments(
         self, pairs: PairBatch, products: Floats | None = None
@@ -142,17 +159,21 @@ class Correlations:
 
     def _finished(self, rho: Floats, name: str, again: PairBatch) -> Floats:
         """The measure from `rho`, which it uses up; but for `again`, from the series themselves."""
-        values = rho
-        if name != "pearson":
-            rho *= 0.5
-            values = _FORMULAS[name](0.5 - rho, np.add(rho, 0.5, out=rho))
+        values = from_correlations(name, rho)
         if count := np.count_nonzero(again.wanted):
-            halves, room = np.empty((2, count)), np.empty((2, self._sample.n_rows))
-            table = self._values, self._sample.counts, self._centrings
-            for listed in again.listed():
-                _fill_halves(listed, halves, table, room)
-            values[again.wanted] = _FORMULAS[name](*halves)
+            values[again.wanted] = self._from_series(again.listed(), int(count), name)
         return values
+
+    def _from_series(self, lists: Iterable[ListedPairs], count: int, name: str) -> Floats:
+        halves, room = np.empty((2, count)), np.empty((2, self._sample.n_rows))
+        table = self._values, self._sample.counts, self._centrings
+        for listed in lists:
+            _fill_halves(listed, halves, table, room)
+        return _FORMULAS[name](*halves)
+
+
+def holds_units(n_rows: int) -> bool:
+    return n_rows <= _MOST_ROWS_HELD
 
 
 class PearsonScorer(Scorer):
@@ -171,6 +192,20 @@ class PearsonScorer(Scorer):
         self, pairs: PairBatch, kin: Sequence[PairMeasure]
     ) -> dict[PairMeasure, Floats]:
         return {measure: self._correlations.of(pairs, measure.name) for measure in kin}
+
+
+def from_correlations(name: str, rho: Floats) -> Floats:
+    """An angular distance from `rho`, which it uses up; for any other name, `rho` itself."""
+    if not name.endswith("angular"):
+        return rho
+    rho *= 0.5
+    return _FORMULAS[name](0.5 - rho, np.add(rho, 0.5, out=rho))
+
+
+def products_within(groups: Floats, a: Ints, b: Ints) -> Floats:
+    """From groups × series × rows to groups × pairs. The last of `a` is its largest."""
+    products = groups[:, : a[-1] + 1] @ groups.swapaxes(1, 2)
+    return products.reshape(len(groups), -1).take(a * groups.shape[1] + b, axis=1)
 
 
 def _near_one(rho: Floats) -> Bools:

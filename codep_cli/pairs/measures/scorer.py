@@ -102,6 +102,11 @@ class Sample:
     def has_gaps(self, left: slice, right: slice) -> bool:
         return not (self.complete[left].all() and self.complete[right].all())
 
+    def have_the_same_gaps(self) -> bool:
+        if self.complete.all():
+            return True
+        return bool(np.isin(self.counts, [0, int(self.present.any(axis=0).sum())]).all())
+
     def shared_rows(self, left: slice, right: slice) -> Ints32:
         if self.complete[left].all():
             return np.broadcast_to(self.counts[right], (_size(left), _size(right)))

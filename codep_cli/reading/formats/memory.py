@@ -128,4 +128,7 @@ def _pandas_column(column: Any) -> pl.Series:
         plain = isinstance(column.dtype, np.dtype)
         return pl.Series(column.to_numpy() if plain else column.to_numpy(float, na_value=np.nan))
     texts = zip(column.tolist(), column.isna().tolist(), strict=True)
-    return pl.Series([None if gap else str(cell) for cell, gap in texts], dtype=pl.String)
+    cells = pl.Series([None if gap else str(cell) for cell, gap in texts], dtype=pl.String)
+    if column.dtype.name == "category":  # whose order of levels `feature_distance` keeps
+        return cells.cast(pl.Enum(list(dict.fromkeys(map(str, column.cat.categories)))))
+    return cells

@@ -14,7 +14,9 @@ from codep_cli import matrix, pairwise
 from codep_cli.pairs.measures.table import MEASURES
 from tests.oracle import measures as oracle
 
-NAMES = [*MEASURES, "gerber:0.9", "lower-tail:0.3"]
+# A t statistic has no bound to measure errors by, so test_cointegration.py has its own.
+BOUNDED = [name for name in MEASURES if not MEASURES[name].for_levels]
+NAMES = [*BOUNDED, "gerber:0.9", "lower-tail:0.3"]
 
 
 def square(series, name, **options):

@@ -45,7 +45,7 @@ def gapped_prices(draw, most_rows):
     return series[random.permutation(5)]
 
 
-@pytest.mark.parametrize("name", [*MEASURES, "lower-tail:0.4"])
+@pytest.mark.parametrize("name", [*(x for x in MEASURES if x != "cointegration"), "lower-tail:0.4"])
 @settings(max_examples=settings.default.max_examples // 8)
 @given(gapped_prices(24), st.sampled_from(["diff", "diff,diff", "diff,rank", "fracdiff:2"]))
 def test_every_measure(name, series, words):
@@ -88,7 +88,7 @@ def test_a_cell_equals_pairwise_across_blocks(name, monkeypatch):
     options = {"measure": name, "transform": "returns"}
     found = matrix(walks().T, long=True, min_rows=2, threads=2, **options)
     assert found.equals(matrix(walks().T, long=True, min_rows=2, threads=1, **options))
-    for a, b, value, n in found.iter_rows():
+    for a, b, value, n, *_ in found.iter_rows():
         ways = [pairwise(walks().T, columns=two, **options) for two in ([a, b], [b, a])]
         assert (max(way["value"][0] for way in ways), ways[0]["n"][0]) == (pytest.approx(value), n)
 

@@ -1,23 +1,16 @@
-"""`--plot`: a clustered heat map of a square, or two series over time and against each other."""
+"""`--plot` for a square: a heat map in the order of its tree, with any clusters marked."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.pairs.source import PairSource
-from codep_cli.pairs.square import Dendrogram, Square
-from codep_cli.series.table import SeriesTable
-from codep_cli.writing.figures import (
-    DOTS_PER_INCH,
-    drawing,
-    labelled_rows,
-    outline,
-    require_drawable,
-    shortened,
-)
+from codep_cli.pairs.squares.clusters import Clusters
+from codep_cli.pairs.squares.square import Square
+from codep_cli.pairs.squares.tree import Dendrogram
+from codep_cli.writing.figures import DOTS_PER_INCH, drawing, require_drawable, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,19 +19,16 @@ _MOST_DOTS = 2000  # along a side; beyond it, neighbouring cells are averaged
 _MOST_LABELS = 130
 _MOST_WITH_NUMBERS = 16
 _OFF_THE_SCALE = 0.005  # the share of cells at each end that may saturate, or a few would set it
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_COLOURS = ("#1f66b8", "#dd7a0e")
-_COLUMNS = 2000  # of a line; more than there are dots
-_CELLS = 1000  # along a side of the scatter; of the points in one cell, only one is drawn
-_MOST_SHAPES = 5000  # more points than this go into an SVG or PDF as a picture
-_SCORES_PER_LINE = 5
+_MARK = "#00a36c"  # in none of the colour maps
+_LEAST_NUMBERED = 0.012  # of the side: a smaller cluster has no room for its number
 
 
 def save_heat_map(
-    square: Square, tree: Dendrogram, source: PairSource, target: str | os.PathLike[str]
+    square: Square,
+    tree: Dendrogram,
+    clusters: Clusters | None,
+    source: PairSource,
+    target: str | os.PathLike[str],
 ) -> None:
     count = len(tree.order)
     require_drawable(np.fmax.reduce(square.values, axis=None))
@@ -50,6 +40,21 @@ def save_heat_map(
         _draw_cells(cells, square, tree.order, source)
         _draw_names(cells, [square.names[item] for item in tree.order], inches)
         _draw_tree(figure.add_axes((0, 1.005, 1, 0.14), sharex=cells), tree)
+        if clusters:
+            _draw_clusters(cells, clusters, count)
+
+
+def _draw_clusters(axes: "Axes", clusters: Clusters, count: int) -> None:
+    """A frame round each, and its number in the right margin."""
+    from matplotlib.patches import Rectangle
+
+    for number, (start, size) in enumerate(zip(clusters.starts, clusters.sizes, strict=True), 1):
+        corner = float(start - 0.5), float(start - 0.5)
+        axes.add_patch(Rectangle(corner, size, size, fill=False, color=_MARK, linewidth=2))
+        if size >= _LEAST_NUMBERED * count:
+            place = count - 0.5, start + (size - 1) / 2
+            style: Any = {"va": "center", "color": _MARK, "weight": "bold"}
+            axes.annotate(str(number), place, (3, 0), textcoords="offset points", **style)
 
 
 def _draw_cells(axes: "Axes", square: Square, order: Ints, source: PairSource) -> None:
@@ -71,7 +76,7 @@ def _draw_cells(axes: "Axes", square: Square, order: Ints, source: PairSource) -
     )
     beyond = bool(np.nanmin(picture) < low) + 2 * bool(np.nanmax(picture) > high)
     extend = ("neither", "min", "max", "both")[beyond]
-    bar = axes.inset_axes((1.02, 0.25, 0.025, 0.5))
+    bar = axes.inset_axes((1.06, 0.25, 0.025, 0.5))
     axes.figure.colorbar(image, bar, label=source.label, extend=extend)
     if count <= _MOST_WITH_NUMBERS:
         for row, column in np.argwhere(~np.isnan(picture)):
@@ -137,61 +142,3 @@ def _draw_tree(axes: "Axes", tree: Dendrogram) -> None:
     low, high = np.quantile(tree.linkage[:, 2], 0.02), max(heights) or 1.0
     axes.set_ylim(max(0, low - 0.25 * (high - low or high)), high + 0.02 * (high - low or high))
     axes.set_axis_off()
-
-
-def save_pair_plot(
-    table: SeriesTable, scores: pl.DataFrame, target: str | os.PathLike[str]
-) -> None:
-    """`table` has the two series as they were scored, and `scores` a row per measure."""
-    require_drawable(np.abs(table.values).max())
-    with drawing(target, (11, 4.8)) as figure:
-        axes = figure.subplot_mosaic("xs;ys", width_ratios=(3, 2))
-        axes["x"].sharex(axes["y"])
-        axes["x"].tick_params(labelbottom=False)
-        for series, key in enumerate("xy"):
-            _draw_series(axes[key], table, series)
-        _draw_scatter(axes["s"], table)
-        for each in axes.values():
-            each.spines[["top", "right"]].set_visible(False)
-        figure.suptitle(_caption(scores), size=10)
-
-
-def _caption(scores: pl.DataFrame) -> str:
-    parts = [f"{measure} {value:.3g}" for measure, value in scores["measure", "value"].rows()]
-    starts = range(0, len(parts), _SCORES_PER_LINE)
-    return "\n".join("   ·   ".join(parts[at : at + _SCORES_PER_LINE]) for at in starts)
-
-
-def _draw_series(axes: "Axes", table: SeriesTable, series: int) -> None:
-    from matplotlib.dates import ConciseDateFormatter
-
-    rows, dated = outline(table.values[series], _COLUMNS), table.index.dtype.kind == "M"
-    places = table.index[rows] if dated else rows
-    axes.plot(places, table.values[series, rows], color=_COLOURS[series], linewidth=0.7)
-    axes.set_ylabel(shortened(table.names[series]))
-    axes.margins(x=0.01)
-    if dated:
-        locator = axes.xaxis.get_major_locator()
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    else:
-        ticks = labelled_rows(table)
-        axes.set_xticks(ticks, [shortened(table.row_label(row)) for row in ticks])
-
-
-def _draw_scatter(axes: "Axes", table: SeriesTable) -> None:
-    shares = table.values / np.abs(table.values).max(axis=1, keepdims=True)
-    shares = (shares - shares.min(axis=1, keepdims=True)) / np.ptp(shares, axis=1, keepdims=True)
-    across, up = (shares * (_CELLS - 1)).astype(np.int64)
-    rows = np.unique(across * _CELLS + up, return_index=True)[1]
-    axes.plot(
-        *table.values[:, rows],
-        ".",
-        color="#39465a",
-        alpha=0.5,
-        markersize=float(np.clip(200 / np.sqrt(len(rows)), 1.5, 9)),
-        markeredgewidth=0,
-        rasterized=len(rows) > _MOST_SHAPES,
-    )
-    axes.set_xlabel(shortened(table.names[0]), color=_COLOURS[0])
-    axes.set_ylabel(shortened(table.names[1]), color=_COLOURS[1])
-    axes.locator_params(nbins=6)

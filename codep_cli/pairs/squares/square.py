@@ -1,26 +1,22 @@
-"""Holds all pairs as a symmetric square, and clusters it."""
+"""Holds all pairs as a symmetric square, or writes one strip by strip."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints, Ints32
-from codep_cli.errors import DataError
 from codep_cli.messages import warn
 from codep_cli.pairs.scan import PairScan
-from codep_cli.pairs.source import PairBlock, Tile
+from codep_cli.pairs.source import Cells, PairBlock, Tile
 from codep_cli.runtime.blocks import spans
 from codep_cli.runtime.spilling import holding, scratch_file
-from codep_cli.series.standardise import scale_to_one
 
 _COLUMNS_PER_SERIES = 128  # a series holds fewer than 2³² values
-
-BYTES_PER_CELL = 8  # half a square of distances, and SciPy's copy of it
 
 
 @dataclass
@@ -31,6 +27,7 @@ class Square:
     values: Floats
     shared: Ints32 | None
     has_empty_cells: bool
+    lags: Ints32 | None = None  # kept with the counts; their signs flip in the mirror
 
     @classmethod
     def of(cls, scan: PairScan, *, counts: bool = False) -> "Square":
@@ -38,25 +35,41 @@ class Square:
         names = scan.source.names
         shape = (len(names), len(names))
         values, shared = np.empty(shape), np.empty(shape, np.int32) if counts else None
+        lags = np.empty(shape, np.int32) if counts and scan.source.lags else None
 
         def store(tile: Tile) -> None:
             _mirror(values, tile.block, tile.values)
             if shared is not None:
                 _mirror(shared, tile.block, tile.shared)
+            if lags is not None and tile.lags is not None:
+                _mirror(lags, tile.block, tile.lags, -tile.lags)
 
         scan.visit(store)
         empty = scan.tally.too_few_shared + scan.tally.undefined + np.isnan(values.diagonal()).sum()
-        return cls(names, values, shared, bool(empty))
+        return cls(names, values, shared, bool(empty), lags)
 
-    def cells(self, rows: slice, columns: slice) -> tuple[Floats, Ints32]:
+    def cells(self, rows: slice, columns: slice) -> Cells:
         """Serve as the `cells` of a source. Needs the counts."""
         assert self.shared is not None
-        return self.values[rows, columns], self.shared[rows, columns]
+        own = self.values[rows, columns], self.shared[rows, columns]
+        return own if self.lags is None else (*own, self.lags[rows, columns])
+
+    def without_empty_cells(self) -> Ints:
+        """Drop the item with the most empty pairs, the last of equals, until none has any."""
+        if not self.has_empty_cells:
+            return np.arange(len(self.names))
+        empty = np.array([np.count_nonzero(np.isnan(row)) for row in self.values])
+        empty -= np.isnan(self.values.diagonal())
+        while empty.max() > 0:
+            worst = len(empty) - 1 - empty[::-1].argmax()
+            empty -= np.isnan(self.values[worst])
+            empty[worst] = -1
+        return np.flatnonzero(empty == 0)
 
     def reorder(self, order: Ints) -> None:
         """In place, as a copy may not fit."""
         self.names = [self.names[item] for item in order]
-        for whole in (self.values, self.shared):
+        for whole in (self.values, self.shared, self.lags):
             if whole is not None:
                 _permute(whole, order)
 
@@ -85,7 +98,7 @@ def square_by_strips(scan: PairScan) -> Iterator[pl.DataFrame]:
             with holding("half of the square"):
                 file.seek(8 * top * len(names))
                 file.readinto(columns[:top].reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
-            for block, values, _ in tiles:
+            for block, values, *_ in tiles:
                 if block.on_diagonal:
                     _mirror(columns[top:bottom], PairBlock(0, len(values), 0, len(values)), values)
                     continue
@@ -118,57 +131,9 @@ def _permute(whole: NDArray[Any], order: Ints) -> None:
         whole[row], sources[row] = first, None
 
 
-def _mirror(whole: NDArray[Any], block: PairBlock, part: NDArray[Any]) -> None:
-    whole[block.columns, block.rows] = part.T
+def _mirror(
+    whole: NDArray[Any], block: PairBlock, part: NDArray[Any], image: NDArray[Any] | None = None
+) -> None:
+    whole[block.columns, block.rows] = (part if image is None else image).T
     upper = ~np.tri(len(part), k=-1, dtype=np.bool_) if block.on_diagonal else True
     np.copyto(whole[block.rows, block.columns], part, where=upper)
-
-
-class Dendrogram(NamedTuple):
-    """The hierarchical clustering of a square, in SciPy's linkage format."""
-
-    linkage: Floats  # SciPy's format
-    leaves: list[str]  # the name of each leaf that the linkage numbers
-    left_out: list[str]
-    order: Ints  # positions in the square: the leaves as they are drawn, then those left out
-    drawn: Ints  # the leaves' numbers in that order
-
-    def merges_frame(self) -> pl.DataFrame:
-        left, right, distance, size = self.linkage.T
-        frame = pl.DataFrame({"left": left, "right": right, "distance": distance, "size": size})
-        return frame.with_columns(pl.exclude("distance").cast(pl.Int64))
-
-    def leaves_frame(self) -> pl.DataFrame:
-        return pl.DataFrame({"leaf": range(len(self.leaves)), "name": self.leaves})
-
-
-def grow_tree(square: Square, as_distance: Callable[[Floats], Floats], method: str) -> Dendrogram:
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
-    values, count = square.values, len(square.names)
-    kept = _without_empty_cells(values) if square.has_empty_cells else np.arange(count)
-    if len(kept) < 2:
-        raise DataError("There is nothing to cluster: every pair is empty.")
-    distances, start = np.empty(len(kept) * (len(kept) - 1) // 2), 0
-    for place, item in enumerate(kept[:-1], 1):
-        row = as_distance(values[item].take(kept[place:]))
-        distances[start : start + len(row)] = row
-        start += len(row)
-    scale = scale_to_one(distances.max())  # or Ward's squares could leave the range
-    distances *= scale
-    merges = linkage(distances, cast(Any, method))
-    merges[:, 2] /= scale
-    drawn = leaves_list(merges).astype(np.int64)
-    rest = np.setdiff1d(np.arange(count), kept)
-    leaves, left_out = ([square.names[item] for item in items] for items in (kept, rest))
-    return Dendrogram(merges, leaves, left_out, np.concatenate([kept[drawn], rest]), drawn)
-
-
-def _without_empty_cells(values: Floats) -> Ints:
-    """Drop the item with the most empty cells, the last of equals, until none is empty."""
-    empty = np.array([np.count_nonzero(np.isnan(row)) for row in values])
-    while empty.max() > 0:
-        worst = len(empty) - 1 - empty[::-1].argmax()
-        empty -= np.isnan(values[worst])
-        empty[worst] = -1
-    return np.flatnonzero(empty == 0)

@@ -1,0 +1,1 @@
+"""What needs all pairs at once: the square, its eigenvalues, its tree and its picture."""
