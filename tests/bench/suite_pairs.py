@@ -108,7 +108,7 @@ MATRICES = [
 
 def run(options):
     logging.getLogger("codep_cli").setLevel(logging.ERROR)
-    returns, wanted = _returns(options.data), re.compile(options.only).search
+    returns, wanted = returns_in(options.data), re.compile(options.only).search
     if cases := [case for case in MATRICES if wanted(f"api {case.name}")]:
         print_header("Matrix", "Peer", "Peer, µs a pair", "Ours, µs a pair", "Ratio")
         for case in cases:
@@ -127,7 +127,7 @@ def run(options):
                 _time_command(returns, Path(folder), case)
 
 
-def _returns(data):
+def returns_in(data):
     if data:
         prices = pl.read_parquet(data / "stocks_nyse_2013_2017.parquet").select(
             pl.selectors.numeric()
