@@ -125,10 +125,11 @@ class Detection:
 
     def save_report(self, file: str | os.PathLike[str]) -> None:
         """Write the page of `--report`."""
-        from codep_cli.detection.report.page import page_of, save_page
+        from codep_cli.detection.report.content import content_of
+        from codep_cli.detection.report.page import save_page
 
         with self._findings.context.stopwatch.stage(WRITING), one_blas_thread():
-            save_page(page_of(self._findings), os.fspath(file))
+            save_page(content_of(self._findings), os.fspath(file))
 
 
 def _storable(count: int) -> int | float:

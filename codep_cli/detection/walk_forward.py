@@ -1,5 +1,6 @@
 """`detect --window`: a search of each window, tested on the rows that follow it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -106,6 +107,7 @@ class WalkForward(Detection):
         self.block, self.is_complete, self.estimated_count = block, True, None
         self._frames: dict[str, list[pl.DataFrame]] = {"flat": [], "lists": []}
         self._windows: list[dict[str, Any]] = []
+        self._rows: list[slice] = []
         self._tally, self._n_candidates = Tally(), 0
 
     @property
@@ -122,6 +124,7 @@ class WalkForward(Detection):
             self._frames[layout].append(frame)
         sizes = {"nSeries": findings.split.searched.n_series, "nResults": len(frame)}
         self._windows.append(ends | sizes | _medians(frame))
+        self._rows.append(rows)
         self._tally.add(findings.tally)
         self._n_candidates += findings.n_candidates
         self.is_complete &= findings.complete
@@ -166,6 +169,14 @@ class WalkForward(Detection):
         if layout == "java":
             return (frame.drop(_BEYOND_JAVA, strict=False) for frame in self._frames["flat"])
         return iter(self._frames[layout])
+
+    def save_report(self, file: str | os.PathLike[str]) -> None:
+        """Write the page of `--report`, which sums up the windows."""
+        from codep_cli.detection.report.windows import save_windows_page
+
+        windows = list(zip(self._rows, self._frames["lists"], strict=True))
+        last = replace(self._findings, parameters=self.parameters)
+        save_windows_page(last, self.block, windows, self.complete, os.fspath(file))
 
 
 def _medians(results: pl.DataFrame) -> dict[str, Any]:

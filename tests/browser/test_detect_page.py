@@ -1,5 +1,7 @@
 """The report of `detect`, used as a reader uses it."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -105,6 +107,25 @@ def test_the_notation_and_every_column_are_explained(visit, tickers):
     assert shown(page, "#result-1 .dots-key .key") == ["searched", "held out"]
 
 
+def test_a_lagged_relation_is_explained_and_can_be_pasted(visit, tmp_path):
+    series = made_up("noise", 3, 80, seed=5)
+    series[0, 3:] += 2 * series[1, :-3]
+    options = {"measure": "r2", "lags": "1:3", "per_target": 1, "holdout": 0.3}
+    write_report(tmp_path / "r.html", series, ["a", "b", "c"], pattern="1,1", **options)
+    page = visit(tmp_path / "r.html")
+    assert shown(page, RELATIONS)[0] == "a ~ b[−3]"
+    assert shown(page, "#results th")[2:] == ["Score", "Own past", "Hold-out"]
+    assert shown(page, ".legend dt") == ["A ~ B + C", "B[−3]", "Score", "Own past", "Hold-out"]
+    page.fill("#filter", "a ~ b[−3]")
+    assert (ranks_shown(page)[0], page.inner_text("#matching")) == (1, "")
+
+
+def test_an_empty_report_says_why_and_what_to_do(visit, tmp_path):
+    write_report(tmp_path / "r.html", made_up("factors", 3, 40, seed=6), ["a", "b", "c"], tau=1)
+    (advice,) = shown(visit(tmp_path / "r.html"), ".advice")
+    assert re.fullmatch(r"Without --tau 1, the best is .* --tau 0\.\d+ would keep it\.", advice)
+
+
 @pytest.mark.parametrize("width", [390, 1200])
 def test_focus_never_hides_under_the_headings(visit, tickers, width):
     page = visit(tickers[0], width)
@@ -124,7 +145,7 @@ def test_both_themes_can_be_read(visit, tickers, theme):
 def test_long_names_stay_apart_and_everything_fits(visit, tmp_path, width):
     names = [f"{'plant/north/' * 4}sensor_{number}{'/calibrated' * 4}" for number in range(5)]
     series = made_up("factors", 5, 60, seed=1)
-    write_report(tmp_path / "r.html", series, names, top_k=5, holdout=0.3, null=3)
+    write_report(tmp_path / "r.html", series, names, top_k=5, holdout=0.3, null=3, lags=[0, 1, 2])
     page = visit(tmp_path / "r.html", width)
     assert_fits(page)
     for name in page.locator("#recurring b").all():

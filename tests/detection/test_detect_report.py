@@ -15,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codep_cli import UsageError, detect
+from codep_cli.detection.report.content import content_of
 from codep_cli.detection.report.labels import labels_of
 from codep_cli.detection.report.maps import Map
-from codep_cli.detection.report.page import page_of
+from codep_cli.search.catalogue import MEASURES
 from tests.detection.test_detect import rows_of, write_series
 from tests.oracle.search import scorer
 from tests.search.cases import ONE_SIDED, TWO_SIDED, made_up
@@ -92,7 +93,7 @@ def test_names_stay_text(codep):
 def test_rolling_and_pair_scores_are_the_measure_s_own(measure):
     series = made_up("factors", 6, 60, seed=1)
     found = detect(series.T, measure=measure, holdout=0.25, top_k=4, min_size=3)
-    page = page_of(found._findings)
+    page = content_of(found._findings)
     pair_score = scorer(series[:, :45], page.pair_measure, bins=2)
     for (lhs, rhs), charted in zip(
         found.results["LHS", "RHS"].rows(), page.charted_results, strict=True
@@ -112,7 +113,7 @@ def test_the_sides_that_are_drawn_have_the_score(measure):
     series = made_up("noise", 6, 60, seed=2) * np.c_[1:7]
     found = detect(series.T, measure=measure, pattern=(2, 2), signed=True, min_size=3)
     for score, charted in zip(
-        found.results["similarity"], page_of(found._findings).charted_results, strict=False
+        found.results["similarity"], content_of(found._findings).charted_results, strict=False
     ):
         assert np.corrcoef(charted.lines)[0, 1] == pytest.approx(score)
 
@@ -121,7 +122,7 @@ def test_the_sides_that_are_drawn_have_the_score(measure):
 def test_the_spread_is_what_the_fit_on_the_searched_rows_leaves(transform):
     series = made_up("factors", 3, 80, seed=6) * np.c_[[1, 30, 0.2]] + 5
     found = detect(series.T, target="s0", min_size=3, holdout=0.25, transform=transform)
-    (charted,), n_searched = page_of(found._findings).charted_results, found.stats["nRows"]
+    (charted,), n_searched = content_of(found._findings).charted_results, found.stats["nRows"]
     left, *right = np.diff(series) if transform == "diff" else series
     design = np.c_[np.ones(len(left)), np.transpose(right)]
     residuals = left - design @ np.linalg.lstsq(design[:n_searched], left[:n_searched])[0]
@@ -152,6 +153,33 @@ def test_a_series_that_is_left_out_is_not_also_told_as_filled(codep):
     assert told == {"Filled": "s1", "Left": "s0"}
 
 
+@pytest.mark.parametrize("measure", ["pearson", "r2"])
+def test_lagged_members_are_drawn_moved(measure):
+    series = made_up("noise", 4, 200, seed=8)
+    series[0, 5:] = 0.3 * series[0, 5:] + series[1, 3:-2] + 2 * series[2, :-5]
+    found = detect(series.T, measure=measure, lags="1:5", top_k=1, holdout=0.25)
+    assert found.results["relation"][0] == "s0 ~ s1[-2] + s2[-5]"
+    (charted,) = content_of(found._findings).charted_results
+    moved, score = np.array([series[0, 5:], series[1, 3:-2], series[2, :-5]]), found.results[0, 2]
+    power = 2 if measure == "r2" else 1
+    assert np.corrcoef(charted.lines[:, :145])[0, 1] ** power == pytest.approx(score)
+    assert charted.pairs[2, 0] == pytest.approx(np.corrcoef(moved[:, :145])[2, 0])
+    window, ends, scores = charted.rolling
+    assert ends[-1] == 194
+    assert scores[-1] == pytest.approx(scorer(moved[:, -window:], measure)((0,), (1, 2)))
+    later = charted.spread.values[145:]
+    explained = 1 - later @ later / (50 * moved[0, 145:].var())
+    assert explained == pytest.approx(found.results["holdout" + "_r2" * (power == 1)][0])
+
+
+def test_a_file_of_confounds_is_named_without_its_folder(tmp_path):
+    series = made_up("noise", 4, 40, seed=9)
+    write_series(tmp_path / "in.csv", series[:3])
+    write_series(tmp_path / "motion.csv", series[3:], ["x"])
+    detect(tmp_path / "in.csv", confounds=tmp_path / "motion.csv", report=tmp_path / "r.html")
+    assert "--confounds motion.csv" in text_of(opened(tmp_path / "r.html"))
+
+
 def test_a_result_that_one_row_carries_is_marked(codep):
     series = made_up("noise", 4, 200, seed=3)
     series[:2, 77] = 60
@@ -165,17 +193,18 @@ def test_a_result_that_one_row_carries_is_marked(codep):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("measure", TWO_SIDED + ONE_SIDED)
-@pytest.mark.parametrize("kind", ["three rows", "huge and tiny", "mostly still"])
+@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize("kind", ["few rows", "huge and tiny", "mostly still"])
 def test_awkward_series_can_be_drawn(tmp_path, measure, kind):
-    series = made_up("noise", 3, 3 if kind == "three rows" else 24, seed=4)
+    fewest = 3 + 2 * MEASURES[measure].inverts
+    series = made_up("noise", 3, fewest if kind == "few rows" else 24, seed=4)
     if kind == "huge and tiny":
         series *= np.c_[[1e200, 1e-200, 1]]
     if kind == "mostly still":
         series[:, 1:] = 0
     detect(series.T, measure=measure, top_k=2, report=tmp_path / "r.html")
     page = opened(tmp_path / "r.html")
-    assert len(page.findall(".//article")) == 2
+    assert len(page.findall(".//article")) == (2 if MEASURES[measure].fewest_members == 2 else 1)
     assert not re.search("nan|inf", "".join(path.get("d") for path in page.iter("path")))
 
 

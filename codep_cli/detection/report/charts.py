@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from codep_cli.arrays import Floats, Ints
+from codep_cli.arrays import Bools, Floats, Ints
 from codep_cli.detection.report.labels import short
 from codep_cli.series.table import SeriesTable
 from codep_cli.writing.figures import labelled_rows, outline
 
 SIZE = 1000
 _COLUMNS = 330  # of a line
+_DOTTED = 60  # values of a line
 _MOST_POINTS = 1500
 _EXTREME_POINTS = 30  # drawn even when the rest are thinned
 _TAIL = 0.01  # of the rows, at each end, which the bulk of a scatter leaves out
@@ -85,7 +86,8 @@ class Timeline(NamedTuple):
         up = Axis.around(np.concatenate([*lines, shown_too])).upward
         kept = [(outline(line, _COLUMNS), line) for line in lines]
         paths = [_path(self.across.place(rows[at]), up.place(line[at])) for at, line in kept]
-        return LineChart(self, up, paths)
+        ends = [(self.across.place(rows), up.place(line)) for line in lines if len(rows) <= _DOTTED]
+        return LineChart(self, up, paths, [dots(x[y == y], y[y == y]) for x, y in ends])
 
 
 class LineChart(NamedTuple):
@@ -94,6 +96,7 @@ class LineChart(NamedTuple):
     timeline: Timeline
     up: Axis
     paths: list[str]
+    dots: list[str]  # on the lines, if their values are few
 
 
 class Scatter(NamedTuple):
@@ -129,6 +132,14 @@ def scatter(points: Floats, n_searched: int) -> Scatter:
 def dots(x: Floats, y: Floats) -> str:
     """A path of lines with no length, whose round ends are the dots."""
     return "".join(dict.fromkeys(map("M{:.0f} {:.0f}h0".format, x, y)))
+
+
+def stretches(marked: Bools, n_columns: int) -> str:
+    """A path that fills the marked places. If they are many, one marks its whole column."""
+    n_columns = min(n_columns, len(marked))
+    columns = np.bincount(np.arange(len(marked)) * n_columns // len(marked), marked) > 0
+    edges = np.flatnonzero(np.diff(np.r_[False, columns, False])) * SIZE / n_columns
+    return "".join(map("M{0:.0f} 0H{1:.0f}V1000H{0:.0f}z".format, edges[::2], edges[1::2]))
 
 
 def _around_bulk(values: Floats) -> Axis:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import numpy as np
 import polars as pl
-from markupsafe import escape
 
 from codep_cli.detection.formatting import Findings
 from codep_cli.detection.parameters import keywords_in
-from codep_cli.detection.report.document import file_name, source_of
-from codep_cli.detection.report.labels import short
+from codep_cli.detection.report.document import file_name, omissions_of, source_of
 from codep_cli.detection.report.leading import ResultCharter, ResultCharts
+from codep_cli.detection.report.listing import most_listed
 from codep_cli.detection.report.maps import Map
 from codep_cli.options.declaration import as_flags
 from codep_cli.reading.names import place_in
@@ -19,9 +19,6 @@ from codep_cli.search.query import Query
 from codep_cli.series.split import Split
 from codep_cli.series.table import Omission, SeriesTable
 
-_MOST_LISTED = 2000
-_TABLE_BYTES = 2_500_000
-_ROW_BYTES, _MEMBER_BYTES = 550, 50  # of markup and figures
 _CHARTED = 20
 _RECURRING = 15
 _BATCH = 200_000
@@ -57,20 +54,30 @@ class ReportContent:
     @property
     def score_range(self) -> list[float]:
         """What a chart of scores always shows, so that it does not magnify a steady one."""
-        return [0.0, self.query.traits.highest or 0.0] if self.standardised else []
+        return [0.0, float(self.query.traits.highest == 1)] if self.standardised else []
+
+    @property
+    def drawn_rows(self) -> SeriesTable:
+        """Without the first, which serve only as the past of lagged members."""
+        nothing = self.split.whole.take_series(np.empty(0, np.int64))
+        return nothing.take_rows(slice(self.query.members.look_back, None))
+
+    @property
+    def n_scored(self) -> int:
+        """How many of those were searched."""
+        return self.split.searched.n_rows - self.query.members.look_back
 
 
 def content_of(findings: Findings) -> ReportContent:
     searched = findings.split.searched
     query, bests = findings.query, findings.formatter.surrogate_bests
-    row_bytes = _ROW_BYTES + query.pattern.size * max(map(_member_bytes, searched.names))
-    records = next(findings.results.batches(min(_MOST_LISTED, max(1, _TABLE_BYTES // row_bytes))))
+    records = next(findings.results.batches(most_listed(searched.names, query.pattern.size)))
     best = findings.formatter(records, "lists")
     charter = ResultCharter(findings.split, query, findings.context.resources)
     return ReportContent(
         source=source_of(findings.parameters["inputPath"]),
         query=query,
-        flags=_flags(findings),
+        flags=flags_of(findings),
         split=findings.split,
         omissions=omissions_of(searched),
         n_candidates=findings.n_candidates,
@@ -79,7 +86,7 @@ def content_of(findings: Findings) -> ReportContent:
         n_surrogates=None if bests is None else len(bests),
         complete=findings.complete,
         trends=findings.trends,
-        advice=getattr(findings, "advice", []),
+        advice=findings.advice,
         pair_measure=charter.pair_query.measure,
         best=best,
         charted_results=charter.charted_results(records[:_CHARTED], best),
@@ -88,36 +95,20 @@ def content_of(findings: Findings) -> ReportContent:
     )
 
 
-def omissions_of(table: SeriesTable) -> list[Omission]:
-    """A series that was filled and then left out is told of only as left out."""
-    omissions, used = [], set(table.names)
-    for omission in table.omissions:
-        if omission.kind == "filled" and not used.issuperset(omission.names):
-            # Its own reason counts the cells of those that went.
-            names = [name for name in omission.names if name in used]
-            omission = Omission("filled", names, "each with the value before it")
-        omissions += [omission] * bool(omission.names)
-    return omissions
-
-
-def _member_bytes(name: str) -> int:
-    """A label comes twice in a row. A whole name is in a tooltip and in the filter's list."""
-    label = short(name)
-    in_full = 0 if label == name else 3 * len(ascii(escape(name)))
-    return _MEMBER_BYTES + 2 * len(ascii(str(escape(label)))) + in_full
-
-
 def _map(table: SeriesTable) -> Map | None:
     places = {name: table.places.get(name) or place_in(name) for name in table.names}
     known = {name: place for name, place in places.items() if place}
     return Map.of(known) if len(set(known.values())) > 1 else None
 
 
-def _flags(findings: Findings) -> list[str]:
+def flags_of(findings: Findings) -> list[str]:
+    """The query as it could be typed, but for the folders of its files."""
     query, keywords = findings.query, keywords_in(findings.parameters)
     keywords |= {
         key: file_name(keywords[key]) for key in ("groups", "positions") if key in keywords
     }
+    if "confounds" in keywords:
+        keywords["confounds"] = [file_name(x) if _is_file(x) else x for x in keywords["confounds"]]
     for key in ("partition", "seed"):
         keywords[key] = keywords[key] or False
     keywords["join"] = keywords.get("join") == "inner" and "inner"
@@ -126,6 +117,10 @@ def _flags(findings: Findings) -> list[str]:
     }
     asked = {"measure": query.measure, "pattern": str(query.pattern)} | keywords | lists
     return [" ".join(words) for words in as_flags(asked)]
+
+
+def _is_file(confound: str) -> bool:
+    return "://" in confound or PurePath(confound).is_absolute()
 
 
 def _recurring(findings: Findings) -> list[tuple[str, int]]:

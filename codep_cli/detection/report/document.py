@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from codep_cli.detection.report import charts
 from codep_cli.detection.report.labels import short
 from codep_cli.messages import counted, first_few
+from codep_cli.series.table import Omission, SeriesTable
 from codep_cli.writing.atomic import replacing
 
 
@@ -37,6 +38,18 @@ def source_of(paths: Any) -> str:
     """What a page's title calls the inputs."""
     named = [file_name(path) for path in (paths if isinstance(paths, list) else [paths]) if path]
     return first_few([name for name in named if name != "-"], 3) or "the data"
+
+
+def omissions_of(table: SeriesTable) -> list[Omission]:
+    """A series that was filled and then left out is told of only as left out."""
+    omissions, used = [], set(table.names)
+    for omission in table.omissions:
+        if omission.kind == "filled" and not used.issuperset(omission.names):
+            # Its own reason counts the cells of those that went.
+            names = [name for name in omission.names if name in used]
+            omission = Omission("filled", names, "each with the value before it")
+        omissions += [omission] * bool(omission.names)
+    return omissions
 
 
 def file_name(path: str) -> str:

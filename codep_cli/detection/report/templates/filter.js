@@ -13,7 +13,7 @@ const spellings = names
   .sort((a, b) => b.text.length - a.text.length);
 
 // What stands between the names of a list or of a relation, lags included.
-const BETWEEN = /^(?:[\s,~+−"`-]|\[-?\d*\]?)/;
+const BETWEEN = /^(?:[\s,~+−"`-]|\[[-−]?\d*\]?)/;
 const WORD = /^[^\s,~+−"`[]+|^./s;
 
 // The longest name that the text starts with, so that names may hold commas and spaces.
@@ -67,8 +67,10 @@ function applyFilter() {
   document.getElementById("shown").textContent = shown.length.toLocaleString("en");
   document.getElementById("matching").textContent = remarks.join(" ");
   const note = document.getElementById("charts-shown");
-  note.hidden = charted.length === articles.length;
-  note.textContent = `The filter leaves ${charted.length || "none"} of them.`;
+  if (note) {
+    note.hidden = charted.length === articles.length;
+    note.textContent = `The filter leaves ${charted.length || "none"} of them.`;
+  }
   const members = new Set(shown.flatMap(({ series }) => series));
   for (const dot of document.querySelectorAll("#overview circle")) {
     dot.toggleAttribute("hidden", !members.has(Number(dot.dataset.filter)));
