@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,10 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from codep_cli.cli.app import app
+from codep_cli.jit.kernels import ALWAYS_COMPILE
+
+# Or the order of the tests would decide which of them run machine code. See tests/jit.
+os.environ[ALWAYS_COMPILE] = "1"
 
 pytest.register_assert_rewrite("tests.search.cases")
 

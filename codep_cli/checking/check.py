@@ -110,7 +110,7 @@ class CheckJob:
     @property
     def files(self) -> list[str]:
         """Those that the job reads, which no output may replace."""
-        inputs = [*self.sources, self.options.get("relations")]
+        inputs: list[Any] = [*self.sources, self.options.get("relations")]
         return [os.fspath(x) for x in inputs if is_path(x)] + confound_files(self.options)
 
     def run(self) -> Checked:

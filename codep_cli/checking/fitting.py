@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Ints, Ints32
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import dot, inlined, scan_kernel, squared
 from codep_cli.search.rescoring import SeriesMoments, fit_hedges
-from codep_cli.search.scores.products import Products, dot
+from codep_cli.search.scores.products import Products
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.unit_root import half_life, room_for_test, spread_test
 
@@ -68,7 +68,7 @@ def window_figures(
     return figures
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_models(
     terms: Floats,
     groups: Ints32,
@@ -153,10 +153,10 @@ def _complete(sums: _Sums, count: float, n_left: int, room: _FitRoom, model: Flo
             squares += own * (model[j] if j < n_left else -model[j]) * _centred(sums, count, i, j)
     model[size] = mean if math.isnan(model[size]) else model[size]
     least = _LEAST_RMSE * abs(model[0]) * lengths[0] / math.sqrt(count)
-    model[-1] = max(least, math.sqrt(max(squares, 0.0) / count + (mean - model[size]) ** 2))
+    model[-1] = max(least, math.sqrt(max(squares, 0.0) / count + squared(mean - model[size])))
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_figures(
     terms: Floats,
     groups: Ints32,

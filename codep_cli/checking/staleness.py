@@ -19,7 +19,7 @@ def stale_at(values: Floats, ends: Ints, window: int, limit: int | None) -> Bool
     return stale
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_stale(values: Floats, ends: Ints, window: int, limit: int, stale: Bools) -> None:
     for series in range(len(values)):
         own, last, row = values[series], np.nan, 0

@@ -7,7 +7,7 @@ import numpy as np
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
 from codep_cli.features.metrics import Distances
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import scan_kernel, summed
 from codep_cli.series.standardise import scale_to_one, unit_vectors
 
 # Within this of ±1, a product of unit vectors has lost too many digits to give their distance.
@@ -100,7 +100,7 @@ class Hellinger(EuclideanDistances):
         return np.minimum(super().measure(left, right), 1)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _finish_angles(cells: Floats, left: Floats, right: Floats) -> None:
     """From arccos(u·v) to its share of π. Nearly parallel rows get 2·asin(‖u − v‖/2)."""
     for i in range(len(left)):
@@ -116,7 +116,7 @@ def _finish_angles(cells: Floats, left: Floats, right: Floats) -> None:
                 line[j] = 1 - angle if opposed else angle
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _finish_cosines(cells: Floats, left: Floats, right: Floats) -> None:
     """From u·v to 1 − u·v. Nearly parallel rows get ‖u − v‖²/2."""
     for i in range(len(left)):
@@ -130,7 +130,7 @@ def _finish_cosines(cells: Floats, left: Floats, right: Floats) -> None:
                 line[j] = squares * unit * unit / 2
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _finish_lengths(
     cells: Floats,
     squares: tuple[Floats, Floats],
@@ -155,12 +155,15 @@ def _finish_lengths(
                 line[j] = (gap * size if squared else math.sqrt(gap)) * size
 
 
-@scan_kernel(fastmath={"reassoc"})
+@summed
+def _squared_difference(a: float, b: float, sign: float) -> float:
+    return (a - sign * b) * (a - sign * b)
+
+
+@scan_kernel
 def _squared_gap(a: Floats, b: Floats, sign: float) -> tuple[float, float]:
     """‖a − sign·b‖², as a unit and the sum of squares in that unit."""
-    total = 0.0
-    for k in range(len(a)):
-        total += (a[k] - sign * b[k]) ** 2
+    total = _squared_difference(a, b, sign)
     if 1 / _SAFE_SQUARES < total < _SAFE_SQUARES:
         return 1.0, total
     unit = 0.0
@@ -170,5 +173,6 @@ def _squared_gap(a: Floats, b: Floats, sign: float) -> tuple[float, float]:
         return unit, 1.0
     total = 0.0
     for k in range(len(a)):
-        total += ((a[k] - sign * b[k]) / unit) ** 2
+        share = (a[k] - sign * b[k]) / unit
+        total += share * share
     return unit, total

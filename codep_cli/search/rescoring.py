@@ -97,7 +97,7 @@ class Hedger:
         return r2
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_r2(
     series: SeriesMoments,
     groups: Ints32,
@@ -122,13 +122,12 @@ def _fill_r2(
                     term *= weights[at, j] * series.lengths[group[j]] / unit
                     missed += term if (i < n_left) == (j < n_left) else -term
                     total += term if i < n_left else 0.0
-        r2[at] = (
-            1 - (max(0.0, missed) + n_rows * (bias / unit) ** 2) / total if total > 0 else np.nan
-        )
+        bias /= unit
+        r2[at] = 1 - (max(0.0, missed) + n_rows * bias * bias) / total if total > 0 else np.nan
         r2[at] += 0 * missed  # a gap in any member
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def fit_hedges(
     series: SeriesMoments, groups: Ints32, n_left: int, matrix: Floats, fits: Floats
 ) -> None:

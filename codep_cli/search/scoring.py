@@ -152,7 +152,7 @@ class ExactScorer:
         return jumps
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _arrange(groups: Ints32, n_left: int, is_target: Bools, directed: bool, out: Ints32) -> int:
     """Sort each side. Of two equal sides, put first the one with the lowest position.
 

@@ -72,7 +72,21 @@ def fill_codes(values: Floats, low: float, high: float, bins: int, codes: Codes)
         shift = low * scale
         low, high = 0.0, high * scale - shift
     width = (high - low) / bins if low < high else 1.0
-    last = bins - 1.0
+    _fill_by_edges(values, (scale, shift, low, width), bins, codes)
+
+
+_Edges = tuple[float, float, float, float]  # the values' scale and shift, the first, the width
+
+
+def _search_edges(values: Floats, edges: _Edges, bins: int, codes: Codes) -> None:
+    scale, shift, low, width = edges
+    found = np.searchsorted(low + np.arange(1, bins) * width, values * scale - shift, "right")
+    codes[: len(values)] = found + np.isnan(values)
+
+
+@inlined(in_numpy=_search_edges)
+def _fill_by_edges(values: Floats, edges: _Edges, bins: int, codes: Codes) -> None:
+    (scale, shift, low, width), last = edges, bins - 1.0
     for row in range(len(values)):
         value = values[row] * scale - shift
         guess = np.floor((value - low) / width)

@@ -7,11 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import only_if, scan_kernel, summed
 from codep_cli.messages import counted, first_few, note, warn
 from codep_cli.runtime.blocks import run_blocks
 from codep_cli.series.cycles import shared_cycle
-from codep_cli.series.standardise import centring, series_blocks, standardised, unit_vectors
+from codep_cli.series.standardise import (
+    Centring,
+    centring,
+    series_blocks,
+    standardised,
+    unit_vectors,
+)
 from codep_cli.series.table import SeriesTable
 
 TREND = 0.95  # the median lag-1 autocorrelation above which series trend
@@ -108,21 +114,23 @@ def _spikes(values: Floats) -> Floats:
     return shares * (large & (shares > bar[:, None]))
 
 
-@scan_kernel(fastmath={"reassoc"})
+@scan_kernel(interpretable=True)
 def _fill_shapes(values: Floats, persistence: Floats, suspect: Bools) -> None:
     """Each series' lag-1 autocorrelation (NaN if it has none), and whether spikes may dominate."""
     for series in range(len(values)):
-        own, later, how = values[series], values[series, 1:], centring(values[series])
-        last = standardised(own[-1], how)
-        products, links, n = 0.0, 0, int(last == last)
-        large = last**2 if last**2 > _SPIKE_SHARE else 0.0
-        for row in range(len(later)):
-            unit = standardised(own[row], how)
-            product = unit * standardised(later[row], how)
-            products += product if product == product else 0.0
-            links += product == product
-            n += unit == unit
-            large += unit * unit if unit * unit > _SPIKE_SHARE else 0.0
+        own, how = values[series], centring(values[series])
+        first = standardised(own[0], how)
+        products, links, n_later, n_large = _shape_sums(own[1:], own, how)
         # Scaled to the rows that have a neighbour, so that gaps do not hide a trend.
-        persistence[series] = products * (n - 1) / links if how[3] and links else np.nan
-        suspect[series] = large > 0
+        steps = n_later + (first == first) - 1
+        persistence[series] = products * steps / links if how[3] and links else np.nan
+        suspect[series] = n_large > 0 or first * first > _SPIKE_SHARE
+
+
+@summed
+def _shape_sums(value: float, earlier: float, how: Centring) -> tuple[float, ...]:
+    unit = standardised(value, how)
+    product = unit * standardised(earlier, how)
+    linked, is_large = product == product, unit * unit > _SPIKE_SHARE
+    counts = only_if(linked, 1.0), only_if(unit == unit, 1.0), only_if(is_large, 1.0)
+    return only_if(linked, product), *counts

@@ -69,7 +69,7 @@ def row_sets(present: Bools) -> RowSets:
     return sets
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_own_steps(sets: RowSets, room: PairScratch) -> None:
     for series in range(len(sets.present)):
         _compare(sets, series, series, room)
@@ -77,7 +77,7 @@ def _fill_own_steps(sets: RowSets, room: PairScratch) -> None:
             sets.stepped[series, word] = room.kept[word]
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def pack(
     values: Floats,
     sets: RowSets,
@@ -100,7 +100,7 @@ def pack(
             filled += 1
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def find_patched(
     sets: RowSets,
     corner: tuple[int, int],
@@ -129,7 +129,7 @@ def _reached(room: PairScratch, look_back: int) -> int:
     return count
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def list_patches(
     values: Floats,
     sets: RowSets,

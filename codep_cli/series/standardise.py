@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from codep_cli.arrays import Bools, Floats, Ints
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import inlined, only_if, scan_kernel, summed
 from codep_cli.runtime.blocks import run_blocks, spans
 
 _CELLS_PER_BLOCK = 1 << 19
@@ -88,7 +88,7 @@ def sorting_order(values: Floats) -> Ints:
     return np.argsort(np.fmin(values, np.inf) if np.isnan(values).any() else values, axis=1)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def scale_to_one(magnitude: float) -> float:
     """The power of two that brings `magnitude` to between ½ and 1, which costs no digit.
 
@@ -97,15 +97,24 @@ def scale_to_one(magnitude: float) -> float:
     return math.ldexp(1.0, min(-math.frexp(magnitude)[1], 1022))
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_units(values: Floats, units: Floats) -> None:
     for series in range(len(values)):
-        own, unit, how = values[series], units[series], centring(values[series])
-        for row in range(len(own)):
-            unit[row] = standardised(own[row], how)
+        standardise_into(values[series], centring(values[series]), units[series], np.nan)
 
 
-@scan_kernel
+def _standardise_at_once(values: Floats, how: Centring, units: Floats, gap: float) -> None:
+    units[:] = standardised(values[: len(units)], how)
+    units[np.isnan(values[: len(units)])] = gap
+
+
+@inlined(in_numpy=_standardise_at_once)
+def standardise_into(values: Floats, how: Centring, units: Floats, gap: float) -> None:
+    for row in range(len(units)):
+        units[row] = standardised(values[row], how) if values[row] == values[row] else gap
+
+
+@scan_kernel(interpretable=True)
 def fill_centrings(values: Floats, centrings: Floats) -> None:
     for series in range(len(values)):
         own = centrings[series]
@@ -117,7 +126,7 @@ def stored_centring(centrings: Floats, series: int) -> Centring:
     return centrings[series, 0], centrings[series, 1], centrings[series, 2], centrings[series, 3]
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_standardised(centrings: Floats, values: Floats, series: Ints, units: Floats) -> None:
     for at in range(len(values)):
         how = stored_centring(centrings, series[at])
@@ -125,7 +134,7 @@ def _fill_standardised(centrings: Floats, values: Floats, series: Ints, units: F
             units[at, row] = standardised(values[at, row], how)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_ranks_among(ascending: Floats, values: Floats, series: Ints, ranks: Floats) -> None:
     for at in range(len(values)):
         own = ascending[series[at]]
@@ -136,7 +145,7 @@ def _fill_ranks_among(ascending: Floats, values: Floats, series: Ints, ranks: Fl
 
 
 @inlined
-def standardised(value: float, how: Centring) -> float:
+def standardised(value: Any, how: Centring) -> Any:
     """Apart from its callers, so that these steps keep their order where their sums may not."""
     scale, anchor, mean, factor = how
     return (value * scale - anchor - mean) * factor
@@ -156,11 +165,11 @@ def deviations(values: Floats) -> tuple[float, float, float, float]:
     Scaling by a power of two and subtracting one of the series' own values are both exact, so
     neither 1e±200 nor a large offset costs any digits.
     """
-    scale, anchor, middle = 1.0, 0.0, len(values) // 2
-    for step in range(len(values)):
+    scale, anchor, middle, step = 1.0, np.nan, len(values) // 2, 0
+    while anchor != anchor and step < len(values):
         anchor = values[middle - step]  # which wraps round
-        if anchor == anchor:
-            break
+        step += 1
+    anchor = anchor if step else 0.0
     count, total, squares = _sums(values, scale, anchor, 0.0)
     if not 1 / _SAFE_SQUARES < squares < _SAFE_SQUARES:
         largest = 0.0
@@ -173,19 +182,15 @@ def deviations(values: Floats) -> tuple[float, float, float, float]:
     return scale, anchor, mean, _sums(values, scale, anchor, mean)[2]
 
 
-@scan_kernel(fastmath={"reassoc"})
-def _sums(values: Floats, scale: float, anchor: float, mean: float) -> tuple[int, float, float]:
-    count, total, squares = 0, 0.0, 0.0
-    for row in range(len(values)):
-        present = values[row] == values[row]
-        value = standardised(values[row], (scale, anchor, mean, 1.0)) if present else 0.0
-        count += present
-        total += value
-        squares += value * value
-    return count, total, squares
+@summed
+def _sums(value: float, scale: float, anchor: float, mean: float) -> tuple[float, float, float]:
+    """The count, the total and the squares of what is present."""
+    present = value == value
+    deviation = only_if(present, value * scale - anchor - mean)
+    return only_if(present, 1.0), deviation, deviation * deviation
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_ranks(values: Floats, order: Ints, ranks: Floats) -> None:
     size = values.shape[1]
     for series in range(len(values)):

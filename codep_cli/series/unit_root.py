@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import dot, inlined, scan_kernel, squared, summed
 from codep_cli.series.standardise import deviations
 
 # The rows of a summary, each with a place for every lag from 0.
@@ -67,29 +67,24 @@ def _fill_unit_roots(
         found[0, at], found[1, at] = t, half_life(slope)
 
 
-@scan_kernel(fastmath={"reassoc", "contract"})
+@scan_kernel
 def spread_test(
     spread: Floats, constant: bool, summary: Floats, sums: Floats
 ) -> tuple[float, float]:
     """As `dickey_fuller`, from the spread itself."""
-    n, squares = len(spread), 0.0
+    n = len(spread)
     if n <= summary.shape[1]:
         return np.nan, np.nan
-    for row in range(n):
-        squares += spread[row] * spread[row]
     for lag in range(summary.shape[1]):
-        after, later, after_later, product = spread[1:], spread[lag:], spread[lag + 1 :], 0.0
-        for row in range(len(after_later)):
-            product += _step(spread, after, row) * _step(later, after_later, row)
+        product = _step_products(spread[lag + 1 :], spread[lag:], spread[1:], spread)
         summary[STEP_PRODUCTS, lag] = product
         summary[FIRST_VALUES, lag], summary[LAST_VALUES, lag] = spread[lag], spread[n - 1 - lag]
-    return dickey_fuller(n, squares, summary, constant, sums)
+    return dickey_fuller(n, dot(spread, spread), summary, constant, sums)
 
 
-@inlined
-def _step(before: Floats, after: Floats, row: int) -> float:
-    """Apart from its caller, whose sums may be reordered: a step must be taken first."""
-    return after[row] - before[row]
+@summed
+def _step_products(after: float, before: float, other_after: float, other: float) -> float:
+    return (after - before) * (other_after - other)
 
 
 @inlined
@@ -120,7 +115,7 @@ def dickey_fuller(
             share = sums[i, k] / sums[k, k]
             for j in range(k + 1, i + 1):
                 sums[i, j] -= share * sums[j, k]
-    unexplained = sums[step, step] - sums[step, level] ** 2 / sums[level, level]
+    unexplained = sums[step, step] - squared(sums[step, level]) / sums[level, level]
     if not (sums[level, level] > least_level and unexplained > least_step):
         return np.nan, np.nan
     return sums[step, level] * math.sqrt(freedom / (sums[level, level] * unexplained)), slope
@@ -147,14 +142,14 @@ def _fill_sums(squares: float, summary: Floats, sums: Floats) -> None:
     for j in range(lags + 1):
         # A step times the level before it telescopes, and later levels add whole steps to that.
         term = j - 1 if j else step
-        total = (last[j] ** 2 - first[lags - j] ** 2 - sums[term, term]) / 2
+        total = (squared(last[j]) - squared(first[lags - j]) - sums[term, term]) / 2
         for i in range(j):
             total += sums[term, i]
         sums[max(term, level), min(term, level)] = total
         sums[plain, term] = last[j] - first[lags - j]
-    sums[level, level], sums[plain, level] = squares - last[0] ** 2, -last[0]
+    sums[level, level], sums[plain, level] = squares - squared(last[0]), -last[0]
     for k in range(lags):
-        sums[level, level] -= first[k] ** 2
+        sums[level, level] -= squared(first[k])
         sums[plain, level] -= first[k]
 
 

@@ -291,7 +291,7 @@ class LiveProducts:
         return 4 * self.measure.spaces.plain.error
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _slide(
     pairs: Floats32, start: int, stop: int, gone: Floats32, scales: Floats32, come: Floats32
 ) -> None:

@@ -203,7 +203,7 @@ class Slots:
         return np.arange(start, stop) % self.capacity
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _put(
     values: Floats,
     marks: Floats,
@@ -241,7 +241,7 @@ def _put(
             values[later % len(values), series] = value
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _retire(
     values: Floats,
     marks: Floats,
@@ -267,7 +267,7 @@ def _retire(
                 carried_keys[series], ages[series] = keys[at], 0
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _find_stale(
     marks: Floats, ages: Ints, oldest: int, opened: int, limit: int, stale: Bools
 ) -> None:

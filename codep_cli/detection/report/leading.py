@@ -19,14 +19,13 @@ from codep_cli.search.rescoring import Rescorer
 from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks, unit_vectors
-from codep_cli.series.transforms import Transform
+from codep_cli.series.transforms import Transform, gives_moves
 
 _WINDOWS = 80
 _WINDOW_SHARE = 0.1  # of the rows
 _SHORTEST_WINDOW = 20
 _CARRIED = 0.2  # one row carries a result that loses this share of its score without it
 _ROUNDING = 1e-13  # of a fit's terms, below which what it leaves is not worth drawing
-_DIFFERENCES = {"returns", "log-returns", "diff"}
 
 
 class RollingScores(NamedTuple):
@@ -53,7 +52,7 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Floats, n_fitted: int, transforms: Sequence[Transform]) -> "Spread":
-        if _are_moves(transforms):
+        if gives_moves(transforms):
             return cls(residuals.cumsum(), True, None)
         return cls(
             residuals, False, 2 * norm(residuals[:n_fitted], check_finite=False) / n_fitted**0.5
@@ -183,7 +182,7 @@ class ResultCharter:
             words = "values"
         else:
             words = "standardised ranks" if ranked else "standardised values"
-        if not _are_moves(transforms):
+        if not gives_moves(transforms):
             return self._centred(sides, n_searched), words.capitalize()
         if ranked:
             sides = sides - sides.mean(axis=1, keepdims=True)
@@ -224,10 +223,6 @@ class ResultCharter:
         record["members"][present] = plain.members.numbered(np.arange(len(searched)), 0, signs)
         without = float(Rescorer(np.delete(searched, row, 1), plain, self._resources)(record)[0])
         return None if without > (1 - _CARRIED) * score else DecisiveRow(row, without)
-
-
-def _are_moves(transforms: Sequence[Transform]) -> bool:
-    return any(transform.name in _DIFFERENCES for transform in transforms)
 
 
 def _in_deviations(values: Floats, n_searched: int, model: Floats | None = None) -> Floats:

@@ -48,7 +48,7 @@ def neighbour_frames(heaps: Floats, source: PairSource) -> Iterator[pl.DataFrame
         yield frame.insert_column(1, pl.Series("rank", ranks + 1))
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _offer_block(
     values: Floats,
     shared: Ints32,

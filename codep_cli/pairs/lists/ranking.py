@@ -31,7 +31,7 @@ def rounded(value: float, any_size: bool) -> float:
     return np.rint(value * 10.0**DECIMALS) / 10.0**DECIMALS
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _round_all(values: Floats, any_size: bool) -> None:
     for at in range(len(values)):
         values[at] = rounded(values[at], any_size)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import dot, inlined, scan_kernel
 from codep_cli.pairs.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     PatchedOrdering,
@@ -75,7 +75,7 @@ def _weigh_again(
                 ascending[n] = own[row]
                 n += np.uint64((own[row] == own[row]) & (other[row] == other[row]))
             varied &= _weigh(own, other, ascending[:n], unit)
-        results[place] = _dot(room[2], room[3]) if varied else np.nan
+        results[place] = dot(room[2], room[3]) if varied else np.nan
 
 
 @scan_kernel
@@ -94,7 +94,7 @@ def _weigh(own: Floats, other: Floats, ascending: Floats, unit: Floats) -> bool:
             share = (own[row] - anchor - half_step) / reach
             counts = (abs(share) < 1) & (other[row] == other[row])
             unit[row] = share * (1 - share * share) ** 2 if counts else 0.0
-        factor = 1 / math.sqrt(_dot(unit, unit))
+        factor = 1 / math.sqrt(dot(unit, unit))
         for row in range(len(own)):
             unit[row] *= factor
     else:
@@ -120,12 +120,4 @@ def _median_deviation(ascending: Floats, anchor: float, half_step: float) -> flo
                 high = middle
         below, above = ascending[low] - anchor, ascending[low + count - 1] - anchor
         total += max(half_step - below, above - half_step) / 2
-    return total
-
-
-@scan_kernel(fastmath={"reassoc", "contract"})
-def _dot(x: Floats, y: Floats) -> float:
-    total = 0.0
-    for row in range(len(x)):
-        total += x[row] * y[row]
     return total

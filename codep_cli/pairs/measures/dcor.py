@@ -8,7 +8,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.jit import inlined, scan_kernel
@@ -123,7 +122,7 @@ class DcorScorer(Scorer):
         return pairs.spread(pairs.one_by_one(_squared_dcors, *arguments))
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _squared_dcors(
     pairs: ListedPairs,
     results: Floats,
@@ -182,7 +181,7 @@ def _cross_sums(
     return 2 * s, t
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_side(
     series: Floats, order: Places, keep: Bools, corrected: bool, sides: _Sides, at: Whole
 ) -> None:
@@ -214,10 +213,12 @@ def _fill_side(
         a += distances[k]
         t += distances[k] * distances[k]
     sides.sums[at, _TOTAL] = a
-    sides.sums[at, _VARIANCE] = _statistic(2 * (n * squares - total**2), t, a * a, n, corrected)
+    sides.sums[at, _VARIANCE] = _statistic(
+        2 * (n * squares - total * total), t, a * a, n, corrected
+    )
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@inlined
 def _statistic(s: Any, t: Any, ab: Any, n: Whole, corrected: bool) -> Any:
     """Székely's U- or V-statistic, but for a factor that cancels."""
     if corrected:

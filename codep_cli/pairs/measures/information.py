@@ -86,7 +86,7 @@ class InformationScorer(Scorer):
         return {measure: pairs.spread(_FORMULAS[measure.name](*entropies)) for measure in kin}
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _entropies(
     table: tuple[Floats, Ints],
     queue: tuple[ListedPairs, Ints, Ints, int],
@@ -164,7 +164,7 @@ def _bin_both(pair: Floats, bins: int, codes: Tallies) -> bool:
     return True
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _find_extremes(values: Floats, extremes: Ints) -> None:
     for series in range(len(values)):
         low, high, lowest, highest = np.inf, -np.inf, 0, 0
@@ -176,7 +176,17 @@ def _find_extremes(values: Floats, extremes: Ints) -> None:
         extremes[series, 0], extremes[series, 1] = lowest, highest
 
 
-@inlined
+def _count_at_once(
+    x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, _: Tallies, c_log_c: Floats
+) -> tuple[float, int]:
+    side = len(x_margin) + 1
+    counts = np.bincount(x * side + y, minlength=side * side).reshape(side, side)[:-1, :-1]
+    x_margin[:], y_margin[:] = counts.sum(axis=1), counts.sum(axis=0)
+    filled = counts[counts > 0].tolist()
+    return np.cumsum([0.0, *(_times_log(count, c_log_c) for count in filled)])[-1], len(filled)
+
+
+@inlined(in_numpy=_count_at_once)
 def _count_all_cells(
     x: Tallies, y: Tallies, x_margin: Tallies, y_margin: Tallies, cells: Tallies, c_log_c: Floats
 ) -> tuple[float, int]:

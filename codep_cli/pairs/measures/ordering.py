@@ -56,7 +56,7 @@ def count_shared(ordering: Ordering, series: Whole, other: Whole, counts: Places
         counts[place + 1] = total
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_all_places(
     values: Floats, ordering: Ordering, start: int, stop: int, ascending: Floats
 ) -> None:

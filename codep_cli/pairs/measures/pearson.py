@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints, Ints32
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import inlined, only_if, scan_kernel, summed
 from codep_cli.pairs.measures.scorer import (
     ListedPairs,
     PairBatch,
@@ -25,6 +25,7 @@ from codep_cli.series.standardise import (
     centring,
     fill_centrings,
     series_blocks,
+    standardise_into,
     standardised,
     stored_centring,
 )
@@ -212,7 +213,7 @@ def _near_one(rho: Floats) -> Bools:
     return (rho > 1 - NEAR_ONE) | (rho < NEAR_ONE - 1)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_centrings(values: Floats, centrings: Floats, units: Floats) -> None:
     for series in range(len(values)):
         one = slice(series, series + 1)
@@ -223,9 +224,8 @@ def _fill_centrings(values: Floats, centrings: Floats, units: Floats) -> None:
 @scan_kernel
 def _fill_units(values: Floats, centrings: Floats, start: Whole, units: Floats) -> None:
     for series in range(len(values)):
-        own, unit, how = values[series, start:], units[series], stored_centring(centrings, series)
-        for row in range(len(unit)):
-            unit[row] = standardised(own[row], how) if own[row] == own[row] else 0.0
+        how = stored_centring(centrings, series)
+        standardise_into(values[series, start:], how, units[series], 0.0)
 
 
 @scan_kernel(fastmath={"reassoc", "contract"})
@@ -269,7 +269,7 @@ def _unit_pair(x: float, y: float, x_how: Centring, y_how: Centring) -> tuple[fl
     return a if shared else 0.0, b if shared else 0.0
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _fill_halves(
     pairs: ListedPairs, halves: Floats, table: tuple[Floats, Ints32, Floats], room: Floats
 ) -> None:
@@ -293,13 +293,15 @@ def _fill_halves(
         halves[0, place], halves[1, place] = _halves(x, y, x_how, y_how)
 
 
-@inlined(fastmath={"reassoc"})
+@summed
+def _squared_gaps(x: float, y: float, x_how: Centring, y_how: Centring) -> tuple[float, float]:
+    a, b = standardised(x, x_how), standardised(y, y_how)
+    return only_if(a == a, (a - b) * (a - b)), only_if(a == a, (a + b) * (a + b))
+
+
+@inlined
 def _halves(x: Floats, y: Floats, x_how: Centring, y_how: Centring) -> tuple[float, float]:
     """‖x − y‖²/4 and ‖x + y‖²/4 of the two as unit vectors; NaN if one is constant."""
-    minus, plus = 0.0, 0.0
-    for row in range(len(x)):
-        a, b = standardised(x[row], x_how), standardised(y[row], y_how)
-        minus += (a - b) ** 2 if a == a else 0.0
-        plus += (a + b) ** 2 if a == a else 0.0
+    minus, plus = _squared_gaps(x, y, x_how, y_how)
     total = minus + plus if x_how[3] and y_how[3] else np.nan
     return minus / total, plus / total

@@ -4,12 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import intrinsic, scan_kernel
 from codep_cli.runtime.blocks import spans
 
 # For one float32 product. The work grows with the square of the rows, so a tree soon does better.
@@ -92,15 +89,13 @@ def add_at(tree: NDArray[Any], starts: Levels, place: int, amount: float) -> Non
         _add_to_later_siblings(tree, starts[level] + (place >> (_BITS * level)), amount)
 
 
-def _plain_addition(tree: Any, slot: int, amount: Any) -> None:
-    tree[slot + 1 : (slot | (_CHILDREN - 1)) + 1] += amount
-
-
 def _vector_addition(typing: Any, tree: Any, slot: Any, amount: Any) -> Any:
     """`tree[slot + 1 : end of its node] += amount` as one masked vector operation.
 
     Numba does not vectorise so short a loop. LLVM lowers this to whatever the processor has.
     """
+    from llvmlite import ir
+    from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array, position, addend = arguments
@@ -127,4 +122,6 @@ def _vector_addition(typing: Any, tree: Any, slot: Any, amount: Any) -> Any:
     return types.void(tree, types.int64, tree.dtype), generate
 
 
-_add_to_later_siblings = _plain_addition if config.DISABLE_JIT else intrinsic(_vector_addition)
+@intrinsic(_vector_addition)
+def _add_to_later_siblings(tree: Any, slot: int, amount: Any) -> None:
+    tree[slot + 1 : (slot | (_CHILDREN - 1)) + 1] += amount

@@ -140,8 +140,8 @@ def tied_terms(form: QuadraticForm, space: Space, left: Ints32, reach: float) ->
         (2 * k * tangent + drift) * drift / k,
         trim,
         1 / whole,
-        (width - square) / whole**2,
-        trim * (length * length + width) / whole**2,
+        (width - square) / (whole * whole),
+        trim * (length * length + width) / (whole * whole),
         (square + 2 * error * (length * length + width)) / whole,
     )
 

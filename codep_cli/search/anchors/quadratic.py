@@ -179,7 +179,7 @@ def column_minima(pairs: Floats32, down: Floats32, across: Floats32) -> Floats32
     return least
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _lower_to(rows: Floats32, down: Floats32, across: Floats32, least: Floats32) -> None:
     """The matrix is symmetric, and minima down columns vectorise where those along rows do not."""
     for b in range(len(rows)):
@@ -189,7 +189,7 @@ def _lower_to(rows: Floats32, down: Floats32, across: Floats32, least: Floats32)
             least[d] = rest if rest < least[d] else least[d]
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def extend(
     form: QuadraticForm, scan: Scan, scratch: QuadraticScratch, table: LookaheadTable | None
 ) -> tuple[int, int]:

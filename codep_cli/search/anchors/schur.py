@@ -118,7 +118,7 @@ def _pays(spaces: Spaces, size: int, cut: float) -> bool:
     return spaces.is_blurred(1 - cut) or bool(scans > 2 * spaces.flattening_cost)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _extend(
     growth: Space, final: Space, size: int, regresses: bool, scan: Scan, scratch: SchurScratch
 ) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints, Ints32
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import dot, inlined, scan_kernel
 from codep_cli.runtime.blocks import run_blocks
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.forms import Geometry
@@ -17,7 +17,7 @@ from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.anchors.triangles import TriangleGrower, city_block_metric
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import Extremes, Measure, Refreshable
-from codep_cli.search.scores.products import Products, dot, lazy_products, pair_sums, side_product
+from codep_cli.search.scores.products import Products, lazy_products, pair_sums, side_product
 from codep_cli.search.tolerances import LOST_DIGITS, TOP_MERIT, UNDERFLOW
 from codep_cli.series.standardise import scale_to_one, series_blocks
 

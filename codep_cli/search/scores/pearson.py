@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import dot, scan_kernel
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.forms import Geometry
 from codep_cli.search.anchors.quadratic_grower import quadratic_grower
@@ -15,7 +15,6 @@ from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import Extremes, Refreshable
 from codep_cli.search.scores.products import (
     Products,
-    dot,
     lazy_products,
     pair_sums,
     side_product,
@@ -73,7 +72,7 @@ def _squared_sine(cuts: Floats) -> Floats:
     return 1 - np.minimum(cuts, 1) ** 2
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _score(products: Products, groups: Ints32, n_left: int, sums: Floats, scores: Floats) -> None:
     for at in range(len(groups)):
         left, right = groups[at, :n_left], groups[at, n_left:]
@@ -91,7 +90,7 @@ def _score(products: Products, groups: Ints32, n_left: int, sums: Floats, scores
             scores[at] = max(-1.0, min(1.0, xy / math.sqrt(xx * yy)))
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _bound(
     low: Floats32,
     high: Floats32,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import dot, inlined, scan_kernel, squared, summed
 from codep_cli.runtime.resources import Resources
 
 _LARGEST_MEMO = 128e6  # bytes; in a larger one, few products would be asked for twice
@@ -42,14 +42,17 @@ def product(products: Products, a: int, b: int) -> float:
     return memo[slot]
 
 
-@scan_kernel(fastmath={"reassoc", "contract"})
+@scan_kernel
 def _fresh_product(products: Products, a: int, b: int) -> float:
-    x, y, total = products.vectors[a], products.vectors[b], 0.0
+    x, y = products.vectors[a], products.vectors[b]
     if not products.apart:
         return dot(x, y)
-    for row in range(len(x) if a != b else 0):
-        total += (x[row] - y[row]) ** 2
-    return -total / 2
+    return -_squared_distance(x, y) / 2 if a != b else -0.0
+
+
+@summed
+def _squared_distance(x: float, y: float) -> float:
+    return (x - y) * (x - y)
 
 
 @scan_kernel
@@ -62,14 +65,6 @@ def side_product(products: Products, xs: Ints32, ys: Ints32) -> tuple[float, flo
             total += term
             magnitude += abs(term)
     return total, magnitude
-
-
-@scan_kernel(fastmath={"reassoc", "contract"})
-def dot(x: Floats, y: Floats) -> float:
-    total = 0.0
-    for row in range(len(x)):
-        total += x[row] * y[row]
-    return total
 
 
 @scan_kernel
@@ -119,5 +114,5 @@ def fill_middle(
         for j in range(i):
             least, most = low[nodes[i], nodes[j]], high[nodes[i], nodes[j]]
             matrix[i, j] = matrix[j, i] = (np.float64(least) + most) / 2
-            squares += 2 * ((most - least) / 2 + error) ** 2
+            squares += 2 * squared((most - least) / 2 + error)
     return math.sqrt(squares * (size - 1) / size)

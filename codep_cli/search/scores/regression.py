@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import inlined, scan_kernel
+from codep_cli.jit import inlined, scan_kernel, squared
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.determinants import sweep
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest
@@ -60,14 +60,14 @@ class Regression(ProductMeasure):
         return SchurGrower(self._spaces, request, regresses=True)
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _score(products: Products, groups: Ints32, matrix: Floats, scores: Floats) -> None:
     for at in range(len(groups)):
         group = groups[at]
         fill_products(products, group, matrix)
         inflation, weights = 0.0 if sweep(matrix, 1) > 0 else np.inf, 0.0
         for i in range(1, len(group)):
-            inflation, weights = max(inflation, -matrix[i, i]), weights + matrix[0, i] ** 2
+            inflation, weights = max(inflation, -matrix[i, i]), weights + squared(matrix[0, i])
         if inflation > MOST_INFLATION:
             scores[at] = np.nan
             continue
@@ -88,7 +88,7 @@ def _rest(vectors: Floats, group: Ints32, weights: Floats) -> float:
     return total
 
 
-@scan_kernel
+@scan_kernel(interpretable=True)
 def _bound(
     low: Floats32, high: Floats32, error: float, nodes: Ints32, matrix: Floats, limits: Floats
 ) -> None:
