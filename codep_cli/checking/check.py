@@ -18,7 +18,7 @@ from codep_cli.checking.results import Checked, results_of
 from codep_cli.checking.staleness import stale_at
 from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.keywords import public
-from codep_cli.messages import warn
+from codep_cli.messages import held_warnings, warn
 from codep_cli.options.check import CheckOptions
 from codep_cli.reading.confounds import confound_files, read_with_covariates
 from codep_cli.reading.formats.opening import is_path
@@ -33,6 +33,7 @@ from codep_cli.series.transforms import gives_moves, parse_transforms, removal_f
 from codep_cli.writing.atomic import check_targets
 
 _USUAL_WINDOW, _MOST_ERROR = 60, 3.0
+_WINDOWS_DRAWN = 300
 _ROW_BYTES = 600  # of one relation in one window, as arrays and as frames
 
 
@@ -121,9 +122,28 @@ class CheckJob:
             judge = self._judge(table, listed)
             judge.table.warn_now_and_last(job)
             self._resources.require(_ROW_BYTES * len(listed) * len(judge.ends), "That history")
-            return Checked(
-                results_of(judge, relations, listed, "step" in options), relations, judge
-            )
+            results = results_of(judge, relations, listed, "step" in options)
+            checked = Checked(results, relations, judge)
+            if self.report:
+                self._save_report(checked, table, listed)
+            return checked
+
+    def _save_report(self, checked: Checked, read: SeriesTable, listed: Sequence[Listed]) -> None:
+        """Without --step, it needs a history of the relations that it draws."""
+        from codep_cli.checking.report import save_check_page, to_draw
+
+        past = checked
+        if "step" not in self.options:
+            step = math.ceil(checked.judge.table.n_rows / _WINDOWS_DRAWN)
+            steps = {"step": step, "for_": math.ceil(checked.judge.patience / step)}
+            relations = [checked.relations[at] for at in to_draw(checked)]
+            with held_warnings():  # they have been given
+                judge = CheckJob(self.sources, {**self.options, **steps})._judge(read, listed)
+                results = results_of(
+                    judge, relations, [listed[at] for at in to_draw(checked)], True
+                )
+            past = Checked(results, relations, judge)
+        save_check_page(checked, past, self.sources, self.options)
 
     def _relations(self, names: Sequence[str]) -> tuple[list[Relation], list[Listed]]:
         """Of one that is listed twice, as by each window of a history, the last counts."""

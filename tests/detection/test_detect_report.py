@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codep_cli import UsageError, detect
+from codep_cli.detection.report.charts import Axis, Timeline
 from codep_cli.detection.report.content import content_of
 from codep_cli.detection.report.labels import labels_of
 from codep_cli.detection.report.maps import Map
@@ -238,3 +239,10 @@ def test_a_closed_pipe_loses_no_file(fixtures, tmp_path, flags):
         process.stdout.close()
     assert process.returncode == 0
     assert {path.name for path in tmp_path.iterdir()} == {"r.html", "s.json"}
+
+
+def test_a_line_breaks_only_at_gaps_that_can_be_seen():
+    line = made_up("noise", 1, 5000, seed=0)[0]
+    line[::3] = line[2000:3000] = np.nan
+    (path,) = Timeline(Axis(0, 4999), [], None).chart([line]).paths
+    assert list(map(int, re.findall(r"M(\d+)", path))) == pytest.approx([0, 600], abs=3)

@@ -84,8 +84,7 @@ class Timeline(NamedTuple):
         """Lines with a value for each of `rows`, or for every row. NaN breaks a line."""
         rows = np.arange(len(lines[0])) if rows is None else rows
         up = Axis.around(np.concatenate([*lines, shown_too])).upward
-        kept = [(outline(line, _COLUMNS), line) for line in lines]
-        paths = [_path(self.across.place(rows[at]), up.place(line[at])) for at, line in kept]
+        paths = [_path(self.across.place(rows), up.place(line)) for line in lines]
         ends = [(self.across.place(rows), up.place(line)) for line in lines if len(rows) <= _DOTTED]
         return LineChart(self, up, paths, [dots(x[y == y], y[y == y]) for x, y in ends])
 
@@ -152,7 +151,9 @@ def _around_bulk(values: Floats) -> Axis:
 
 
 def _path(x: Floats, y: Floats) -> str:
-    """A line that breaks where there is no value."""
-    known = np.isfinite(y)
-    moves = np.where(np.r_[False, known[:-1]], "L", "M")
-    return "".join(map("{}{:.0f} {:.0f}".format, moves[known], x[known], y[known]))
+    """The outline of a line. It breaks at any gap that is wide enough to be seen."""
+    known = np.flatnonzero(np.isfinite(y))
+    pieces = np.cumsum(np.diff(known, prepend=0) > max(1, len(y) / _COLUMNS))
+    kept = outline(y[known], _COLUMNS)
+    moves = np.where(np.diff(pieces[kept], prepend=-1), "M", "L")
+    return "".join(map("{}{:.0f} {:.0f}".format, moves, x[known[kept]], y[known[kept]]))

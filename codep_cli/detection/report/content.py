@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 import polars as pl
 
 from codep_cli.detection.formatting import Findings
 from codep_cli.detection.parameters import keywords_in
-from codep_cli.detection.report.document import file_name, omissions_of, source_of
+from codep_cli.detection.report.document import omissions_of, source_of, typed_flags
 from codep_cli.detection.report.leading import ResultCharter, ResultCharts
 from codep_cli.detection.report.listing import most_listed
 from codep_cli.detection.report.maps import Map
-from codep_cli.options.declaration import as_flags
 from codep_cli.reading.names import place_in
 from codep_cli.search.query import Query
 from codep_cli.series.split import Split
@@ -102,25 +100,11 @@ def _map(table: SeriesTable) -> Map | None:
 
 
 def flags_of(findings: Findings) -> list[str]:
-    """The query as it could be typed, but for the folders of its files."""
     query, keywords = findings.query, keywords_in(findings.parameters)
-    keywords |= {
-        key: file_name(keywords[key]) for key in ("groups", "positions") if key in keywords
-    }
-    if "confounds" in keywords:
-        keywords["confounds"] = [file_name(x) if _is_file(x) else x for x in keywords["confounds"]]
     for key in ("partition", "seed"):
         keywords[key] = keywords[key] or False
     keywords["join"] = keywords.get("join") == "inner" and "inner"
-    lists = {
-        key: ",".join(map(str, x)) for key, x in keywords.items() if isinstance(x, list | tuple)
-    }
-    asked = {"measure": query.measure, "pattern": str(query.pattern)} | keywords | lists
-    return [" ".join(words) for words in as_flags(asked)]
-
-
-def _is_file(confound: str) -> bool:
-    return "://" in confound or PurePath(confound).is_absolute()
+    return typed_flags({"measure": query.measure, "pattern": str(query.pattern)} | keywords)
 
 
 def _recurring(findings: Findings) -> list[tuple[str, int]]:
