@@ -7,6 +7,7 @@ import numpy as np
 
 from codep_cli.arrays import Floats
 from codep_cli.errors import DataError
+from codep_cli.jit import scan_kernel
 from codep_cli.messages import counted, first_few, warn
 from codep_cli.pairs.source import PairSource
 from codep_cli.pairs.squares.square import Square
@@ -15,8 +16,9 @@ from codep_cli.runtime.blocks import one_blas_thread
 BYTES_PER_CELL = 44  # the square with its counts, a copy, the eigenvectors and LAPACK's room
 
 _BANDWIDTH = 0.01  # of the kernel that smooths the eigenvalues, as in López de Prado (2020)
-_BINS_PER_BANDWIDTH, _KERNEL_REACH = 20, 6
-_POINTS, _VARIANCES = 1000, 200  # at which the two densities are compared; and that are tried
+_REACH = 8 * _BANDWIDTH
+_POINTS = 1000  # at which the two densities are compared
+_LEAST_VARIANCE = 1e-5
 _NOTHING = 1e-9  # of a unit diagonal
 _LEAST_NOISE = 1e-3  # the eigenvalue that stands in for a mean that is not above 0
 _MOST_SOLVED, _MOST_CHECKED = 300, 2000  # series, as eigenvalues and the check take cubic time
@@ -77,32 +79,37 @@ def detoned(rho: Floats, count: int) -> Floats:
 
 
 def noise_variance(eigenvalues: Floats, ratio: float) -> float:
-    """That whose Marchenko-Pastur density, for `ratio` series a row, fits the eigenvalues best."""
-    from scipy.optimize import minimize_scalar
+    """That whose Marchenko-Pastur density, for `ratio` series a row, fits the eigenvalues.
+
+    The misfit has several minima. This goes to the one that López de Prado's code and skfolio find.
+    """
+    from scipy.optimize import minimize
 
     low, high = (1 - math.sqrt(ratio)) ** 2, (1 + math.sqrt(ratio)) ** 2
-    points = np.linspace(low, high, _POINTS)[1:-1]
-    shape = np.sqrt((high - points) * (points - low)) / (2 * np.pi * ratio * points)
-    places, density = _smoothed(eigenvalues, high)
+    points, density = np.linspace(low, high, _POINTS), np.empty(_POINTS)
+    shape, inside = np.zeros(_POINTS), points[1:-1]
+    shape[1:-1] = np.sqrt((high - inside) * (inside - low)) / (2 * np.pi * ratio * inside)
 
-    def misfit(variance: float) -> float:
-        return np.sum((np.interp(variance * points, places, density) - shape / variance) ** 2)
+    def misfit(variance: Floats) -> float:
+        _fill_density(eigenvalues, variance[0] * points, density)
+        return np.sum((density - shape / variance[0]) ** 2)
 
-    tried = np.linspace(0, 1, _VARIANCES + 1)
-    best = 1 + int(np.argmin([misfit(variance) for variance in tried[1:]]))
-    bounds = tried[best - 1], tried[min(best + 1, _VARIANCES)]
-    return float(minimize_scalar(misfit, bounds=bounds, method="bounded").x)
+    return float(minimize(misfit, 0.5, bounds=[(_LEAST_VARIANCE, 1 - _LEAST_VARIANCE)]).x[0])
 
 
-def _smoothed(eigenvalues: Floats, high: float) -> tuple[Floats, Floats]:
-    """Their Gaussian kernel density from 0 to `high`, on a fine grid."""
-    width, reach = _BANDWIDTH / _BINS_PER_BANDWIDTH, _KERNEL_REACH * _BINS_PER_BANDWIDTH
-    edges = width * (np.arange(-reach, int(high / width) + reach + 3) - 0.5)
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _BINS_PER_BANDWIDTH) ** 2)
-    density = np.convolve(np.histogram(eigenvalues, edges)[0], bell, "valid")
-    return width * np.arange(len(density), dtype=np.float64), density / (
-        bell.sum() * width * len(eigenvalues)
-    )
+@scan_kernel
+def _fill_density(ascending: Floats, points: Floats, density: Floats) -> None:
+    """The Gaussian kernel density of the eigenvalues, at points that ascend too."""
+    start = 0
+    for at, point in enumerate(points):
+        total = 0.0
+        while start < len(ascending) and ascending[start] < point - _REACH:
+            start += 1
+        for value in ascending[start:]:
+            if value > point + _REACH:
+                break
+            total += math.exp(-0.5 * ((value - point) / _BANDWIDTH) ** 2)
+        density[at] = total / (len(ascending) * _BANDWIDTH * math.sqrt(2 * math.pi))
 
 
 def _with_unit_diagonal(products: Floats) -> Floats:
