@@ -126,7 +126,7 @@ class PairScan:
             work = partial(_run_on_worker, source.label, source.min_shared, keep)
             return relay_blocks(source.worker_pool, work, blocks, _bytes_of)
         here = partial(run_block, source.cells, source.min_shared, keep)
-        return map_blocks(here, blocks, self.threads)
+        return map_blocks(here, blocks, self.threads if len(blocks) > 1 else 1)
 
     def _recalled(self, checkpoint: Checkpoint) -> Iterator[tuple[Any, PairCounts]]:
         entries = checkpoint.read(self.source.label)

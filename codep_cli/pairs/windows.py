@@ -10,7 +10,7 @@ import polars as pl
 from codep_cli.errors import DataError
 from codep_cli.messages import held_warnings, warn
 from codep_cli.pairs.layout import PairLayout
-from codep_cli.pairs.lists.pair_list import PairList, list_frames
+from codep_cli.pairs.lists.pair_list import value_columns
 from codep_cli.pairs.lists.ranking import PairFilter
 from codep_cli.pairs.loading import PairSeries
 from codep_cli.pairs.measures.rolling import can_roll, rolled, window_batches
@@ -85,9 +85,7 @@ class WindowLists:
         scoring, sample = Scoring.of(series, query, layout), Sample(series.table.values)
         prepared, against = scoring.prepared(sample, self.budget.threads), self.scan.source.against
         source = scoring.source(series.table, sample, query, layout, prepared, against=against)
-        is_one_block = sample.n_series <= source.side
-        budget = self.budget._replace(threads=1) if is_one_block else self.budget
-        return arrange_series(source, query.measure, layout, budget, progress)
+        return arrange_series(source, query.measure, layout, self.budget, progress)
 
     def _many_at_once(self, bounds: pl.DataFrame, n_left: int) -> Iterator[pl.DataFrame]:
         scan, layout, values = self.scan, self.layout, self.series.table.values
@@ -95,7 +93,15 @@ class WindowLists:
         others = source.against.input_order if source.against else np.arange(len(values))
         a, places = np.nonzero(np.arange(n_left)[:, None] < others)
         b, cut = others[places], PairFilter.of(source, layout.top_k, layout.tau)
-        left, right = a.astype(np.int32), b.astype(np.int32)
+        batches = window_batches(bounds.height, len(values), len(a), self.windows)
+        # All batches share these, since names are most of what it costs to list a pair.
+        text, copies = (
+            pl.Series(source.names, dtype=pl.String),
+            1 if layout.ranked else batches[0].stop,
+        )
+        sides = pl.DataFrame(
+            {"a": text.gather(np.tile(a, copies)), "b": text.gather(np.tile(b, copies))}
+        )
 
         def listed(batch: slice) -> tuple[pl.DataFrame, PairCounts]:
             found, shared = rolled(values, self.windows, batch, (a, b), self.query.measure)
@@ -104,14 +110,12 @@ class WindowLists:
             tally = PairCounts(found.size, int(n_too_few), int(n_empty - n_too_few))
             if layout.ranked:
                 owners, kept = cut.in_each_row(found, a << 32 | b)
-                pairs = PairList(left[kept], right[kept], found[owners, kept], shared[owners, kept])
+                names, found, shared = sides[kept], found[owners, kept], shared[owners, kept]
             else:
-                owners = np.arange(len(found)).repeat(len(a))
-                sides = np.tile(left, len(found)), np.tile(right, len(found))
-                pairs = PairList(*sides, found.ravel(), shared.ravel())
-            return pl.concat(list_frames([pairs], source)).hstack(bounds[batch][owners]), tally
+                owners, names = np.arange(len(found)).repeat(len(a)), sides.head(found.size)
+            columns = value_columns(found.ravel(), shared.ravel())
+            return names.hstack([*columns, *bounds[batch][owners]]), tally
 
-        batches = window_batches(bounds.height, len(values), len(a), self.windows)
         for batch, (frame, tally) in zip(
             batches, map_blocks(listed, batches, self.budget.threads), strict=True
         ):

@@ -89,6 +89,7 @@ def shared_cycle(table: SeriesTable) -> tuple[str, float] | None:
     """The transform that removes a cycle which explains most of most series, and that share."""
     if table.n_rows < _FEWEST_ROWS:
         return None
+    table = table if table.index.dtype.kind == "M" else table.take_rows(slice(_SAMPLED_ROWS))
     table = table.take_series(np.arange(0, table.n_series, -(-table.n_series // _SAMPLED_SERIES)))
     if table.index.dtype.kind == "M":
         span, step = _span_and_step(table)
@@ -102,7 +103,6 @@ def shared_cycle(table: SeriesTable) -> tuple[str, float] | None:
             table = table.take_rows(chance < _SAMPLED_ROWS / table.n_rows)
         values = _as_units(table.values)
     else:
-        table = table.take_rows(slice(_SAMPLED_ROWS))
         values = _as_units(table.values)
         cycles = _strongest_cycle(values)
     shares = {name: _share_explained(values, cycle.waves(table)) for name, cycle in cycles.items()}
@@ -123,9 +123,9 @@ def _as_units(values: Floats) -> Floats:
 
 
 def _strongest_cycle(values: Floats) -> dict[str, Cycle]:
-    length = 4 * values.shape[1]
+    length = 1 << (3 * values.shape[1]).bit_length()  # other lengths can be ten times slower
     peak = int(np.square(np.abs(np.fft.rfft(values, length))).sum(axis=0).argmax())
-    if peak < 4 * _FEWEST_WAVES:
+    if peak * values.shape[1] < length * _FEWEST_WAVES:
         return {}
     period = round(length / peak)
     return {f"anomaly:{period}": Cycle("rows", period)}

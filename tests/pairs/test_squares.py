@@ -78,7 +78,9 @@ def test_the_manual_s_recipes(codep, fixtures):
     np.testing.assert_allclose(handed, square(names["returns"], measure="nvi", bins="shared"))
 
 
-@pytest.mark.parametrize(("sizes", "n_rows"), [([30, 20, 10], 400), ([30, 20, 10], 40), ([5, 5], 500), ([1] * 40, 200)])
+@pytest.mark.parametrize(
+    ("sizes", "n_rows"), [([30, 20, 10], 400), ([30, 20, 10], 40), ([5, 5], 500), ([1] * 40, 200)]
+)
 def test_denoising_and_detoning_are_skfolio_s(sizes, n_rows):
     from skfolio.moments import DenoiseCovariance, DetoneCovariance, EmpiricalCovariance
     from skfolio.utils.stats import cov_to_corr

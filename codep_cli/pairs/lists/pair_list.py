@@ -99,13 +99,17 @@ def _side_by_side(arrays: list[Any], rows: slice) -> NDArray[Any]:
     return np.hstack([array[rows] for array in arrays]) if len(arrays) > 1 else arrays[0][rows]
 
 
+def value_columns(values: Floats, shared: Ints32) -> list[pl.Series]:
+    return [pl.Series("value", values, nan_to_null=True), pl.Series("n", shared.astype(np.int64))]
+
+
 def list_frames(lists: Iterable[PairList], source: PairSource) -> Iterator[pl.DataFrame]:
     """At least one frame a list, so that no pairs still make a header."""
     text = pl.Series(source.names, dtype=pl.String)
     for whole in lists:
         for part in spans(max(1, len(whole.a)), ROWS_PER_BATCH):
             pairs = whole.take(part)
-            columns = {"value": pairs.values, "n": pairs.shared.astype(np.int64)}
+            columns = dict[str, NDArray[Any]]()
             if pairs.lags is not None:
                 columns["lag"] = pairs.lags.astype(np.int64)
             if source.test:
@@ -113,9 +117,8 @@ def list_frames(lists: Iterable[PairList], source: PairSource) -> Iterator[pl.Da
                 columns["p_value"] = source.test.p_values(pairs) if known is None else known
             columns |= source.details(pairs)
             series = [pl.Series(name, own, nan_to_null=True) for name, own in columns.items()]
-            frame = pl.DataFrame(
-                [text.gather(pairs.a).alias("a"), text.gather(pairs.b).alias("b"), *series]
-            )
+            names = text.gather(pairs.a).alias("a"), text.gather(pairs.b).alias("b")
+            frame = pl.DataFrame([*names, *value_columns(pairs.values, pairs.shared), *series])
             yield frame if pairs.lags is None else _without_lag_of_empty(frame)
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.jit import inlined, scan_kernel
+from codep_cli.pairs.measures.marks import marked_in_both, packed
 from codep_cli.pairs.measures.pearson import Correlations
 from codep_cli.pairs.measures.scorer import (
     ListedPairs,
@@ -14,7 +15,6 @@ from codep_cli.pairs.measures.scorer import (
     Scorer,
     copy_patched,
     copy_shared,
-    count_products,
 )
 from codep_cli.runtime.blocks import run_blocks
 from codep_cli.series.standardise import deviations, series_blocks
@@ -28,7 +28,7 @@ _LEAST_BAR = 1e-290  # a lower one has too few digits
 class GerberScorer(Scorer):
     """Scores the Gerber statistic.
 
-    Matrix products where two series have the same gaps; O(n) a pair where they differ.
+    Counts of bits where two series have the same gaps; O(n) a pair where they differ.
     """
 
     bytes_per_cell = 10
@@ -36,21 +36,22 @@ class GerberScorer(Scorer):
 
     def prepare(self) -> None:
         sample, threads = self.sample, self.settings.threads
-        self._marks, self._bars = np.empty(sample.values.shape, np.int8), np.empty(sample.n_series)
+        marks, self._bars = np.empty(sample.values.shape, np.int8), np.empty(sample.n_series)
         self._marked = np.empty(sample.n_series)
 
         def fill(part: slice) -> None:
-            own = sample.values[part], sample.counts[part], self._marks[part]
+            own = sample.values[part], sample.counts[part], marks[part]
             _mark_all(*own, self.parameter, self._bars[part], self._marked[part])
 
         run_blocks(fill, series_blocks(sample.values), threads)
+        self._moves, self._falls = packed(marks != 0), packed(marks < 0)
         if not sample.complete.all():
             self._correlations = Correlations(sample, sample.values, threads)
 
     def score(self, pairs: PairBatch) -> Floats:
-        x, y = self._marks[pairs.left], self._marks[pairs.right]
+        both, opposed = marked_in_both(self._moves, pairs.left, pairs.right, self._falls)
         either = self._marked[pairs.left, None] + self._marked[pairs.right]
-        values = count_products(x, y) / (either - count_products(x != 0, y != 0))
+        values = (both - 2 * opposed) / (either - both)
         if unlike := self.sample.with_unlike_gaps(pairs):
             size, bars = self.sample.n_rows, self._bars_on_shared_rows(unlike)
             room = np.empty((2, size)), np.empty((2, size), np.int8)

@@ -7,6 +7,7 @@ import numpy as np
 
 from codep_cli.arrays import Bools, Floats
 from codep_cli.jit import inlined, scan_kernel
+from codep_cli.pairs.measures.marks import marked_in_both, packed
 from codep_cli.pairs.measures.ordering import (
     ORDERING_BYTES_PER_CELL,
     Ordering,
@@ -18,7 +19,6 @@ from codep_cli.pairs.measures.scorer import (
     ListedPairs,
     PairBatch,
     Scorer,
-    count_products,
     mark_unpatched,
 )
 from codep_cli.runtime.blocks import run_blocks
@@ -44,7 +44,7 @@ class _Room(NamedTuple):
 class LowerTailScorer(Scorer):
     """Scores lower-tail dependence.
 
-    A matrix product where two series have the same gaps; else a walk along their tails.
+    A count of bits where two series have the same gaps; else a walk along their tails.
     """
 
     bytes_per_cell = ORDERING_BYTES_PER_CELL + 1
@@ -54,22 +54,22 @@ class LowerTailScorer(Scorer):
         sample, threads = self.sample, self.settings.threads
         least = np.ceil(self.parameter * sample.counts * _ROUNDED_DOWN).astype(np.int64)
         if sample.complete.all():
-            self._tails = np.empty(sample.values.shape, np.bool_)
+            tails = np.empty(sample.values.shape, np.bool_)
 
             def fill(part: slice) -> None:
                 values, last = sample.values[part], least[0] - 1
-                self._tails[part] = values <= np.partition(values, last, axis=1)[:, last, None]
+                tails[part] = values <= np.partition(values, last, axis=1)[:, last, None]
 
             run_blocks(fill, series_blocks(sample.values), threads)
         else:
             self._ordering = ordering_of(sample, threads)
-            self._tails = (self._ordering.below < least[:, None]) & sample.present
-        self._sizes = count_rows(self._tails)
+            tails = (self._ordering.below < least[:, None]) & sample.present
+        self._tails, self._sizes = packed(tails), count_rows(tails)
 
     def score(self, pairs: PairBatch) -> Floats:
-        both = count_products(self._tails[pairs.left], self._tails[pairs.right])
+        both = marked_in_both(self._tails, pairs.left, pairs.right)[0]
         sizes = np.maximum(self._sizes[pairs.left, None], self._sizes[pairs.right])
-        values = np.divide(both, sizes, dtype=np.float64)
+        values = both / sizes
         if unlike := self.sample.with_unlike_gaps(pairs):
             size = self.sample.n_rows
             table = self.sample.values, self._ordering

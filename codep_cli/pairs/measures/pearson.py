@@ -76,9 +76,8 @@ class Correlations:
             return self.of_aligned(pairs, name)
         rho = self._products(pairs)
         x, y = self.moments(pairs, rho)
-        rho -= x.sums * y.sums / pairs.shared
-        rho /= np.sqrt(x.spreads) * np.sqrt(y.spreads)
-        return self._finished(rho, name, pairs.only(_near_one(rho) | x.doubtful | y.doubtful))
+        doubtful = _on_shared_rows(rho, x, y, pairs.shared)
+        return self._finished(rho, name, pairs.only(_near_one(rho) | doubtful))
 
     def of_aligned(self, pairs: PairBatch, name: str = "pearson") -> Floats:
         """The same, where the two series of each wanted pair have the same gaps."""
@@ -88,11 +87,14 @@ class Correlations:
     def within_groups(self, size: int, a: Ints, b: Ints, shared: Ints32, name: str) -> Floats:
         """Groups × pairs: the measure for the same pairs in each run of `size` series."""
         units = self._held.reshape(-1, size, self._sample.n_rows)
-        rho = products_within(units, a, b)
-        again = _near_one(rho)
+        rho, again = products_within(units, units, a, b), np.False_
         if not self._sample.complete.all():
-            counts = self._sample.counts.reshape(-1, size)
-            again |= shared < np.maximum(counts[:, a], counts[:, b])
+            kept = self._sample.present.reshape(units.shape).astype(np.float64)
+            powers = units, units * units
+            x = _side(*(products_within(own, kept, a, b) for own in powers), shared)
+            y = _side(*(products_within(kept, own, a, b) for own in powers), shared)
+            again = _on_shared_rows(rho, x, y, shared)
+        again = again | _near_one(rho)
         values = from_correlations(name, rho)
         groups, pairs = np.divmod(np.flatnonzero(again & (shared > 1)), len(a))
         if len(pairs):
@@ -120,11 +122,8 @@ class Correlations:
             # A series that is constant alone has no unit vector, yet may vary on a pair's steps.
             varied = self._sample.varied
             largest[0, ~varied[pairs.left]] = largest[1, :, ~varied[pairs.right]] = np.inf
-        spreads = squares - sums * sums / pairs.shared
-        doubtful = ~(spreads > np.maximum(_LEFT_BY_CENTRING * largest, _HELD_BY_SHARED_ROWS))
-        return SideSums(sums[0], spreads[0], doubtful[0]), SideSums(
-            sums[1], spreads[1], doubtful[1]
-        )
+        x_side, y_side = (_side(sums[at], squares[at], pairs.shared, largest[at]) for at in (0, 1))
+        return x_side, y_side
 
     def _side_sums(self, series: slice, others: slice) -> tuple[Floats, Floats]:
         shape = series.stop - series.start, others.stop - others.start
@@ -203,10 +202,24 @@ def from_correlations(name: str, rho: Floats) -> Floats:
     return _FORMULAS[name](0.5 - rho, np.add(rho, 0.5, out=rho))
 
 
-def products_within(groups: Floats, a: Ints, b: Ints) -> Floats:
+def _side(sums: Floats, squares: Floats, shared: Ints32, largest: Floats | None = None) -> SideSums:
+    """`largest` is the most that the squares have been on the way, if they were patched."""
+    spreads, largest = squares - sums * sums / shared, squares if largest is None else largest
+    doubtful = ~(spreads > np.maximum(_LEFT_BY_CENTRING * largest, _HELD_BY_SHARED_ROWS))
+    return SideSums(sums, spreads, doubtful)
+
+
+def _on_shared_rows(products: Floats, x: SideSums, y: SideSums, shared: Ints32) -> Bools:
+    """Turn products of unit vectors into ρ. Return where that has lost digits."""
+    products -= x.sums * y.sums / shared
+    products /= np.sqrt(x.spreads) * np.sqrt(y.spreads)
+    return x.doubtful | y.doubtful
+
+
+def products_within(left: Floats, right: Floats, a: Ints, b: Ints) -> Floats:
     """From groups × series × rows to groups × pairs. The last of `a` is its largest."""
-    products = groups[:, : a[-1] + 1] @ groups.swapaxes(1, 2)
-    return products.reshape(len(groups), -1).take(a * groups.shape[1] + b, axis=1)
+    products = left[:, : a[-1] + 1] @ right.swapaxes(1, 2).copy()  # quicker than its mirroring
+    return products.reshape(len(left), -1).take(a * right.shape[1] + b, axis=1)
 
 
 def _near_one(rho: Floats) -> Bools:

@@ -35,7 +35,7 @@ def rolled(
         shared = np.full((views.shape[1], len(a)), size, np.int32)
     else:
         present = sample.present.reshape(*shape, size).astype(np.float32)
-        shared = products_within(present, a, b).astype(np.int32)
+        shared = products_within(present, present, a, b).astype(np.int32)
     correlations = Correlations(sample, sample.values, 1)
     found = correlations.within_groups(len(values), a, b, shared, measure.name)
     if not (sample.varied.all() and sample.complete.all()):

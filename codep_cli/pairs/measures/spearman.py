@@ -18,7 +18,10 @@ from codep_cli.pairs.measures.ordering import (
 )
 from codep_cli.pairs.measures.pearson import Correlations
 from codep_cli.pairs.measures.scorer import ListedPairs, PairBatch, Scorer, Whole
-from codep_cli.series.standardise import average_ranks
+from codep_cli.runtime.blocks import run_blocks
+from codep_cli.series.standardise import average_ranks, series_blocks
+
+_FEW_VALUES = 24
 
 
 class SpearmanScorer(Scorer):
@@ -33,7 +36,7 @@ class SpearmanScorer(Scorer):
     def prepare(self) -> None:
         sample, threads = self.sample, self.settings.threads
         if sample.complete.all():
-            ranks = average_ranks(sample.values, threads)
+            ranks = _ranks(sample.values, threads)
         else:
             self._ordering = ordering_of(sample, threads)
             ranks = np.add(self._ordering.below, self._ordering.through, dtype=np.float64)  # × 2
@@ -50,6 +53,37 @@ class SpearmanScorer(Scorer):
         orders = orders_of(self.sample.values, self._ordering)
         values[unlike.wanted] = unlike.one_by_one(_rank_again, orders, *room)
         return values
+
+
+def _ranks(values: Floats, threads: int) -> Floats:
+    """Of series without gaps. Ties slow the sorting of rows, but not that of bare values."""
+    if len(np.unique(values[0, : 4 * _FEW_VALUES])) > _FEW_VALUES // 2:
+        return average_ranks(values, threads)
+    ranks = np.empty_like(values)
+
+    def rank(part: slice) -> None:
+        if not _rank_few_values(values[part], np.sort(values[part]), ranks[part]):
+            ranks[part] = average_ranks(values[part])
+
+    run_blocks(rank, series_blocks(values), threads)
+    return ranks
+
+
+@scan_kernel
+def _rank_few_values(values: Floats, ascending: Floats, ranks: Floats) -> bool:
+    """One pass over a series for each of its values. Gives up if they are many."""
+    passes = _FEW_VALUES * len(values)
+    for series in range(len(values)):
+        own, levels, ranked, start = values[series], ascending[series], ranks[series], 0
+        while start < len(own):
+            level, passes = levels[start], passes - 1
+            if passes < 0:
+                return False
+            stop = np.searchsorted(levels, level, "right")
+            for row in range(len(own)):
+                ranked[row] = (start + stop + 1) / 2 if own[row] == level else ranked[row]
+            start = stop
+    return True
 
 
 @scan_kernel

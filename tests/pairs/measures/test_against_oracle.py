@@ -171,3 +171,16 @@ def test_distances_are_metrics(name):
     found = square(series, name, bins="shared")
     assert squareform(found).min() > 0
     assert (found[:, None, :] <= found[:, :, None] + found[None] + 1e-12).all()
+
+
+@pytest.mark.parametrize("digits", [0, 3])
+def test_ranks_of_few_values_and_of_many_after_them(digits):
+    series = np.round(np.random.default_rng(6).normal(size=(3, 90)), digits)
+    series[0] = np.round(series[0])
+    assert_as_defined(series, "spearman")
+
+
+@pytest.mark.parametrize("name", ["gerber", "lower-tail:0.3"])
+@pytest.mark.parametrize("rows", [63, 64, 65, 200])
+def test_marks_that_span_several_words(name, rows):
+    assert_as_defined(np.random.default_rng(rows).normal(size=(3, rows)), name)
