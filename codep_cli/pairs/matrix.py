@@ -148,7 +148,7 @@ def _run(
                 if windows:
                     from codep_cli.pairs.windows import WindowLists
 
-                    scan = PairScan(replace(source, test=None), (), budget.threads, progress)
+                    scan = PairScan(source, (), budget.threads, progress)
                     arranged = WindowLists(series, query, layout, windows, scan, budget).arranged()
                 else:
                     if leaders and not layout.cleans:

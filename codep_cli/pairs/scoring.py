@@ -29,6 +29,7 @@ from codep_cli.runtime.checkpoint import Checkpoint, fingerprint
 from codep_cli.runtime.resources import Resources
 from codep_cli.series.steps import PairSteps
 from codep_cli.series.table import SeriesTable
+from codep_cli.series.transforms import look_back, parse_transforms
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class MatrixQuery:
     bins: str | int
     min_rows: int | None
     seed: int
+    is_over_time: bool  # whether a lag or a transform takes the rows for times
 
     @classmethod
     def of(cls, options: Mapping[str, Any], layout: PairLayout) -> "MatrixQuery":
@@ -51,6 +53,7 @@ class MatrixQuery:
             options.get("bins", "auto"),
             options.get("min_rows"),
             options.get("seed", 0),
+            "lags" in options or look_back(parse_transforms(options.get("transform"))) > 0,
         )
         require_at_least("--min-rows", query.min_rows, 2)
         require_at_least("--seed", query.seed, 0)
@@ -186,7 +189,8 @@ class Scoring:
 
         measure = query.measure
         if layout.fdr or measure.for_levels:
-            traits["test"] = PairTest(sample.values, measure, len(self.lags) or 1)
+            is_timed = query.is_over_time or table.index.dtype.kind == "M"
+            traits["test"] = PairTest(sample.values, measure, len(self.lags) or 1, is_timed)
         if measure.for_levels:
             traits["details"] = partial(self._hedges, measure)
         if measure.keeps_sign and not (layout.cleans or sample.have_the_same_gaps()):

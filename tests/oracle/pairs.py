@@ -26,7 +26,7 @@ def best_lag(name, x, y, lags, largest_first, min_rows):
     return min(found, key=lambda each: sign * round(each[0], 11), default=None)
 
 
-def effective_rows(x, y):
+def effective_rows(x, y, is_timed):
     """Bartlett's count, or that for two AR(1) series with Kendall's correction if it is lower."""
     n = np.count_nonzero(~np.isnan(x + y))
     lags = range(1, 1 + max(1, min(len(x) // 4, int(3 * math.sqrt(len(x))))))
@@ -34,12 +34,13 @@ def effective_rows(x, y):
         np.array([np.nansum(own[lag:] * own[:-lag]) for lag in lags]) / np.nansum(own * own)
         for own in (x - np.nanmean(x), y - np.nanmean(y))
     )
+    a, b = (own * (is_timed or own[0] > 0) for own in (a, b))
     both = min(a[0] + (1 + 4 * a[0]) / n, 1) * min(b[0] + (1 + 4 * b[0]) / n, 1)
     return n / max(1, 1 + 2 * a @ b, (1 + both) / (1 - both) if both < 1 else math.inf)
 
 
-def correlation_p(rho, x, y, n_lags=1):
-    if (freedom := effective_rows(x, y) - 2) <= 0:
+def correlation_p(rho, x, y, n_lags=1, is_timed=False):
+    if (freedom := effective_rows(x, y, is_timed) - 2) <= 0:
         return 1.0
     p = 2 * stats.t.sf(abs(rho) * math.sqrt(freedom / (1 - rho**2)), freedom)
     return sum(p * (1 - p) ** before for before in range(n_lags))

@@ -42,7 +42,9 @@ def test_benjamini_hochberg_as_scipy_has_it(seed, name, rate, gaps, room, top_k)
         found = matrix(frame.to_numpy(), measure=name, fdr=rate, top_k=top_k, min_rows=2)
     assert found.columns == ["a", "b", "value", "n", "p_value"]
     assert found["a", "b"].rows() == expected
-    assert found["p_value"].to_list() == pytest.approx([p[pair] for pair in expected], rel=1e-8)
+    assert found["p_value"].to_list() == pytest.approx(
+        [p[pair] for pair in expected], rel=1e-8, abs=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,6 +83,24 @@ def test_kendall_s_p_is_near_scipy_s_for_rows_without_memory(digits):
     expected = stats.kendalltau(*values.T).pvalue
     found = matrix(values, measure="kendall", fdr=0.9)["p_value"][0]
     assert stats.norm.isf(found / 2) == pytest.approx(stats.norm.isf(expected / 2), rel=0.05)
+
+
+def test_rows_that_alternate_are_samples_unless_they_are_known_for_times():
+    values = persistent(60, 2, -0.8, 0)
+    values[:, 1] += values[:, 0]
+    plain, dated = (
+        stats.pearsonr(*values.T),
+        pd.DataFrame(values, pd.date_range("2024", periods=60)),
+    )
+    assert matrix(values, fdr=0.9)["p_value"][0] == pytest.approx(plain.pvalue, rel=0.05, abs=0)
+    expected = pytest.approx(
+        correlation_p(plain.statistic, *values.T, is_timed=True), rel=1e-8, abs=0
+    )
+    assert matrix(dated, fdr=0.9)["p_value"][0] == expected
+    lagged = matrix(values, fdr=0.9, lags="0:1")["p_value"][0]
+    assert lagged == pytest.approx(
+        correlation_p(plain.statistic, *values.T, 3, True), rel=1e-8, abs=0
+    )
 
 
 def test_a_checkpoint_and_a_tree_give_the_same_list(tmp_path):

@@ -17,8 +17,10 @@ from codep_cli.series.unit_root import engle_granger_p
 class PairTest:
     """Tests whether the two series of a pair are unrelated, at each of `n_lags` lags."""
 
-    def __init__(self, values: Floats, measure: PairMeasure, n_lags: int = 1) -> None:
-        self._values, self.measure, self._n_lags = values, measure, n_lags
+    def __init__(self, values: Floats, measure: PairMeasure, n_lags: int, is_timed: bool) -> None:
+        """`is_timed` is whether the rows are known to be times, and not samples."""
+        self._values, self.measure = values, measure
+        self._n_lags, self._is_timed = n_lags, is_timed
 
     def p_values(self, pairs: PairList) -> Floats:
         """Both signs of a correlation count."""
@@ -68,6 +70,8 @@ class PairTest:
                 unit_vectors(average_ranks(own) if self.measure.on_ranks else own)
             )
             memories[part] = fft.irfft(np.abs(fft.rfft(units, size)) ** 2, size)[:, 1 : reach + 1]
+        if not self._is_timed:  # or cases and controls in turn would pass for a memory
+            memories[memories[:, 0] <= 0] = 0
         return memories
 
     @cached_property

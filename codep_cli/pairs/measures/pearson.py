@@ -1,7 +1,7 @@
 """Pearson's ρ and the three angular distances, from products of unit vectors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -87,14 +87,15 @@ class Correlations:
     def within_groups(self, size: int, a: Ints, b: Ints, shared: Ints32, name: str) -> Floats:
         """Groups × pairs: the measure for the same pairs in each run of `size` series."""
         units = self._held.reshape(-1, size, self._sample.n_rows)
-        rho, again = products_within(units, units, a, b), np.False_
-        if not self._sample.complete.all():
+        rho = products_within(units, units, a, b)
+        if self._sample.complete.all():
+            again = _near_one(rho)
+        else:
             kept = self._sample.present.reshape(units.shape).astype(np.float64)
-            powers = units, units * units
-            x = _side(*(products_within(own, kept, a, b) for own in powers), shared)
-            y = _side(*(products_within(kept, own, a, b) for own in powers), shared)
-            again = _on_shared_rows(rho, x, y, shared)
-        again = again | _near_one(rho)
+            squares, summed = units * units, partial(products_within, a=a, b=b)
+            x = _side(summed(units, kept), summed(squares, kept), shared)
+            y = _side(summed(kept, units), summed(kept, squares), shared)
+            again = _on_shared_rows(rho, x, y, shared) | _near_one(rho)
         values = from_correlations(name, rho)
         groups, pairs = np.divmod(np.flatnonzero(again & (shared > 1)), len(a))
         if len(pairs):
@@ -128,14 +129,14 @@ class Correlations:
     def _side_sums(self, series: slice, others: slice) -> tuple[Floats, Floats]:
         shape = series.stop - series.start, others.stop - others.start
         gappy = np.flatnonzero(~self._sample.complete[others])
-        partial = np.zeros((2, shape[0], len(gappy)))
+        in_part = np.zeros((2, shape[0], len(gappy)))
         for rows in self._stretches(shape) if len(gappy) else ():
             units = self._units(series, rows)
             kept = self._sample.present[others, rows][gappy].astype(np.float64).T
-            partial[0] += units @ kept
-            partial[1] += (units * units) @ kept
+            in_part[0] += units @ kept
+            in_part[1] += (units * units) @ kept
         sums, squares = np.zeros(shape), np.ones(shape)
-        sums[:, gappy], squares[:, gappy] = partial
+        sums[:, gappy], squares[:, gappy] = in_part
         return sums, squares
 
     def _stretches(self, shape: tuple[int, ...]) -> list[slice]:
