@@ -15,7 +15,6 @@ from codep_cli.pairs.measures.ordering import (
 )
 from codep_cli.pairs.measures.scorer import ListedPairs, PairBatch, Scorer, copy_patched
 from codep_cli.runtime.blocks import run_blocks
-from codep_cli.search.scores.products import dot
 from codep_cli.series.standardise import centring, series_blocks, standardised
 
 _REACH = 9  # median absolute deviations, from which on a value has no weight
