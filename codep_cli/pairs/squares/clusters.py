@@ -16,7 +16,8 @@ from codep_cli.runtime.blocks import spans
 from codep_cli.series.standardise import scale_to_one
 
 _CELLS_AT_ONCE = 1 << 20
-_FEWEST_TRIED = 20  # the most clusters that `auto` tries, unless there are over 100 leaves
+# `auto` tries counts up to the larger of the first, and the second times the root of the leaves.
+_FEWEST_TRIED, _MOST_TRIED = 20, 1.5
 _NEXT_MERGES, _LEAST_FALL = 5, 0.01  # the fall is a share of a height
 
 
@@ -51,7 +52,7 @@ def cut_tree(
     """Into `count` clusters, or for `auto` into those that stand apart best."""
     leaves = tree.order[: len(tree.drawn)]
     if isinstance(count, str):
-        most = min(len(leaves) // 2, max(_FEWEST_TRIED, int(2 * math.sqrt(len(leaves)))))
+        most = min(len(leaves) // 2, max(_FEWEST_TRIED, int(_MOST_TRIED * math.sqrt(len(leaves)))))
         counts = range(2, max(most, 2) + 1)
     elif count > len(leaves):
         raise UsageError(f"--clusters {count}: the tree has only {len(leaves):,} leaves.")
