@@ -19,6 +19,7 @@ _CELLS_AT_ONCE = 1 << 20
 # `auto` tries counts up to the larger of the first, and the second times the root of the leaves.
 _FEWEST_TRIED, _MOST_TRIED = 20, 1.5
 _NEXT_MERGES, _LEAST_FALL = 5, 0.01  # the fall is a share of a height
+_WEIGHT_OF_STEP = 0.25  # at 1, the top of the tree wins on real returns: one sector and the rest
 
 
 class Clusters(NamedTuple):
@@ -106,4 +107,5 @@ def _merit(heights: Floats, cut: Clusters) -> float:
     fit = np.average(np.add.reduceat(cut.silhouettes, cut.starts) / cut.sizes, weights=weights)
     above, *below = heights[count - 2 : count + _NEXT_MERGES]
     usual_fall = below[0] - below[-1] + _LEAST_FALL * above
-    return fit * math.sqrt(count) * (above - below[0]) / usual_fall if above else 0.0
+    step = (above - below[0]) / usual_fall if above else 0.0
+    return fit * math.sqrt(count) * step**_WEIGHT_OF_STEP
