@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-_MOST_BYTES = 8_000_000  # of a call's arrays
+_MOST_BYTES = 3_000_000  # of a call's arrays; less than one block of a large table
 _BYTES_PER_STEP = 2000  # to copy and compare
 _CELLS_PER_STEP = 100  # in NumPy
 _STEPS_PER_CALL = 10  # of NumPy

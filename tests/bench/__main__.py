@@ -8,6 +8,8 @@ from pathlib import Path
 # These pin an older, slower BLAS kernel where they are set. They must go before NumPy loads.
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
+# Small calls are timed as they run once a process has made many.
+os.environ["CODEP_ALWAYS_COMPILE"] = "1"
 
 SUITES = sorted(
     path.stem.removeprefix("suite_") for path in Path(__file__).parent.glob("suite_*.py")
