@@ -55,6 +55,12 @@ def attempt(function: Callable[..., Any], arguments: tuple[Any, ...], most_steps
     return _mapped(result, lambda x: x.item() if isinstance(x, np.generic) else x)
 
 
+def expect_table(n_bytes: int) -> None:
+    """A large one will be compiled for in the end, so nothing is worth interpreting before."""
+    if 2 * n_bytes > _MOST_BYTES:
+        _budget.spent = math.inf
+
+
 def run_in_place(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a kernel however long it takes."""
     _budget.spent = _budget.most = math.inf

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from codep_cli.errors import DataError, EmptyInputError, UsageError
+from codep_cli.jit import expect_table
 from codep_cli.messages import counted, first_few, held_warnings, warn
 from codep_cli.options.shared import AlignOptions, ReadOptions
 from codep_cli.reading.formats.netcdf import grid_part
@@ -195,6 +196,7 @@ def read_inputs(
         {name: label for label, own in several for name in own},
         _places(parts, named),
     )
+    expect_table(table.values.nbytes)
     table = table.noting(rows.lost).noting(Omission("column", unusable, "not numbers"))
     if rows.labels is None and np.isnan(table.values[0]).any():
         empty = [np.isnan(x.values[:, : rows.n_rows]).all(axis=0) for x in compress(parts, used)]

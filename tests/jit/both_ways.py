@@ -12,8 +12,8 @@ import numpy as np
 from codep_cli.jit import interpreting
 from codep_cli.jit.kernels import Kernel
 
-# Only one way needs the first. The second has float32 sums, which the margins allow to be fused.
-_SCRATCH = {"_entropies(tallies)", "_extend(scratch)"}
+# Only one way needs the first. The others have float32 sums, which the margins allow to be fused.
+_SCRATCH = {"_entropies(tallies)", "_extend(scratch)", "extend(table)"}
 _one_at_a_time = threading.Lock()
 
 

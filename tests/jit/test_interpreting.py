@@ -11,6 +11,8 @@ import pytest
 from codep_cli import Stream, check, detect, feature_distance, matrix, pairwise
 from codep_cli.jit import interpreting
 from codep_cli.jit.kernels import ALWAYS_COMPILE, Kernel, Part
+from codep_cli.reading.series import read_series
+from codep_cli.runtime.resources import Resources
 from codep_cli.series.standardise import _fill_ranks, sorting_order
 from tests.jit.both_ways import BothWays
 from tests.search.cases import made_up
@@ -62,6 +64,14 @@ def test_a_call_that_is_given_up_changes_nothing():
         interpreting.attempt(_fill_ranks.interpreted, (values, sorting_order(values), ranks), 500)
     assert interpreting._budget.spent < 510
     assert not ranks.any()
+
+
+def test_nothing_is_interpreted_once_a_large_table_has_been_read():
+    read_series([np.eye(30)], Resources.of())
+    assert interpreting.attempt(len, ("ab",), 500) == 2
+    read_series([np.eye(500)], Resources.of())
+    with pytest.raises(interpreting.GivenUp):
+        interpreting.attempt(len, ("ab",), 500)
 
 
 def test_views_stay_shared_and_others_writes_are_kept():
