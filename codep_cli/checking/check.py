@@ -1,7 +1,6 @@
 """`check`: whether relations that are already known still hold."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -112,7 +111,7 @@ class CheckJob:
     def files(self) -> list[str]:
         """Those that the job reads, which no output may replace."""
         inputs: list[Any] = [*self.sources, self.options.get("relations")]
-        return [os.fspath(x) for x in inputs if is_path(x)] + confound_files(self.options)
+        return [str(x) for x in inputs if is_path(x)] + confound_files(self.options)
 
     def run(self) -> Checked:
         options: Any = self.options

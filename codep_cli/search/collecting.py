@@ -14,6 +14,7 @@ from codep_cli.jit import working_seconds
 from codep_cli.runtime.blocks import Progress, ignore_progress, ignore_step
 from codep_cli.runtime.spilling import SortedRuns, joined, sorting_bytes
 from codep_cli.runtime.workers import Backend
+from codep_cli.search.anchor_walk import AnchorWalk
 from codep_cli.search.problem import Problem
 from codep_cli.search.query import Shape
 from codep_cli.search.records import (
@@ -26,7 +27,7 @@ from codep_cli.search.records import (
     rounded,
 )
 from codep_cli.search.tolerances import SCORE_SCALE, SCORE_SLACK
-from codep_cli.search.walks import CutFunction, Tally
+from codep_cli.search.walks import CutFunction, Tally, Walk
 
 _ESTIMATE_AT = 250_000  # results, by when an estimate costs little beside the work already done
 _CLEARLY_OVER = 1.5  # an estimate this far past the limit is not just bad luck
@@ -54,6 +55,7 @@ class BestCollector:
         self._waiting: list[Records] = []
         self._n_waiting = 0
         self._last = (-math.inf, 0)  # the score and size of the k-th result
+        self.last_left = math.inf  # its first member
 
     def add(self, records: Records) -> None:
         with self._lock:
@@ -66,6 +68,10 @@ class BestCollector:
         """The least rounded score with which a group of this size can still get in."""
         score, last_size = self._last
         return (score + (size > last_size)) / SCORE_SCALE
+
+    def is_full_at(self, merit: float, size: int) -> bool:
+        """Whether the k-th result has this very merit and size."""
+        return self._last == (float(rounded(merit)), size)
 
     def settle(self) -> None:
         """Bring the bar up to date: between merges it can lag a little."""
@@ -89,6 +95,7 @@ class BestCollector:
         self._waiting, self._n_waiting = [], 0
         if len(self._best) == self._k:
             last = self._best[-1]
+            self.last_left = int(last["members"][0])
             self._last = float(rounded(last["score"])), int((last["members"] >= 0).sum())
 
     def _thinned(self, ranked: Records) -> Records:
@@ -194,6 +201,18 @@ class CandidateSink:
         """What a group of this shape must reach, less the slack that filters allow."""
         least = max(floor, self.problem.query.least_merit(shape))
         return lambda: max(least, self.results.bar(shape.size)) - SCORE_SLACK
+
+    def can_enter(self, nodes: Ints32, walk: Walk) -> Bools | None:
+        """Once the best k all have the top score, which nodes could win the tie. None for all."""
+        results, shape = self.results, walk.shape
+        by_left = isinstance(walk, AnchorWalk) and shape.left == 1 < shape.right
+        if not (by_left and isinstance(results, BestCollector)):
+            return None
+        if not results.is_full_at(self.problem.query.merit_range[1], shape.size):
+            return None
+        # Read after the k-th result's score, as it only falls once that is at the top.
+        wins = nodes[:, 0] <= results.last_left
+        return None if wins.all() else wins
 
     def alike(self, nodes: Ints32, shape: Shape, cut: CutFunction) -> tuple[Ints32, CutFunction]:
         """The leading nodes that share a cut, and that cut. Only `--per-target` has several."""

@@ -9,6 +9,7 @@ from codep_cli.arrays import Floats, Ints32
 from codep_cli.errors import UsageError
 from codep_cli.jit import working_seconds
 from codep_cli.messages import warn
+from codep_cli.runtime.blocks import ignore_progress
 from codep_cli.runtime.timing import SlowJobWarner
 from codep_cli.search.collecting import (
     BestCollector,
@@ -27,7 +28,7 @@ from codep_cli.search.local_search import (
     seed_each_root,
     seed_groups,
 )
-from codep_cli.search.passes import Block, Frontier, Pass, Runner, ThreadRunner
+from codep_cli.search.passes import Block, Frontier, Pass, Runner, ThreadRunner, first_blocks
 from codep_cli.search.problem import PassKey, Problem, SearchContext
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import Records
@@ -38,6 +39,8 @@ from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.search.walks import PAIRWISE, Tally
 
 _CLIMBING_SEEDS = 64
+_PROBED = 16  # one root in so many is walked to try a floor
+_LONG_PASS = 2e7  # groups
 _COST_PER_MEMBER = 10  # how many times as long one more member takes, as a low guess
 _ADVICE = (
     "A smaller --pattern, a higher --tau or a --target makes it shorter; --scheduler shares it "
@@ -135,13 +138,34 @@ class Search:
         while floors:
             floor, before = floors[0], self.tally.lookups
             climb(sink, best, shape, seeds[:_CLIMBING_SEEDS], sink.cut(shape, floor))
-            self._pass(shape, floor, again=again)
-            if self._has_all_above(floor, shape, best):
-                return
+            if self._may_fill(shape, floor, best):
+                self._pass(shape, floor, again=again)
+                if self._has_all_above(floor, shape, best):
+                    return
+                again = True
             # Where a lower floor costs little more, the passes on the way down are wasted.
             earlier, cost = cost, self.tally.lookups - before
-            again, stride = True, 2 * stride if cost < 2 * earlier else 1
+            stride = 2 * stride if cost < 2 * earlier else 1
             floors = floors[min(stride, max(1, len(floors) - 1)) :]
+
+    def _may_fill(self, shape: Shape, floor: float, best: BestCollector) -> bool:
+        """Whether a pass at this floor is likely to be the last, by one over some of its roots.
+
+        Seeds tell little of where constrained results lie, and a pass that falls short is wasted.
+        """
+        problem, sink = self.problem, self._sink
+        is_long = len(problem.roots) * problem.measure.n_series ** (shape.size - 1) > _LONG_PASS
+        is_guess = problem.query.constrained and not self._has_all_above(floor, shape, best)
+        if not (is_guess and is_long and len(problem.roots) >= 8 * _PROBED) or sink.is_late():
+            return True
+        cut, before = sink.cut(shape, floor), sink.n_collected
+        walk = problem.walk(shape, cut())
+        probe = Pass(walk, PassKey(shape, cut(), walk.setting), cut, ignore_progress)
+        frontier = Frontier(first_blocks(walk, cut(), _PROBED * _PROBED)[::_PROBED])
+        while frontier and not sink.is_late():
+            ThreadRunner(sink).advance(probe, frontier, sink.is_late)
+        expected = _PROBED * (sink.n_collected - before)
+        return expected >= (problem.query.top_k or 0) or self._has_all_above(floor, shape, best)
 
     def _has_all_above(self, floor: float, shape: Shape, best: BestCollector) -> bool:
         best.settle()

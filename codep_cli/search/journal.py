@@ -102,7 +102,7 @@ class Journal:
     def _read_bookmark(self, saved: dict[str, Any]) -> SavedPass:
         entries = zip(self.checkpoint.read(_FRONTIER), saved["blocks"], strict=True)
         blocks = [Block(nodes, frozen, share) for (nodes,), (frozen, share) in entries]
-        setting = WalkSetting(saved["flattening"], saved.get("tied", False))
+        setting = WalkSetting(**{key: saved[key] for key in WalkSetting._fields if key in saved})
         pass_key = PassKey(Shape(*saved["shape"]), saved["cut"], setting)
         return SavedPass(pass_key, saved["floor"], saved["digest"], blocks)
 

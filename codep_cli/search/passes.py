@@ -144,6 +144,10 @@ def take_turn(
     try:
         while stack:
             nodes, given, _ = block = stack.pop()
+            if (wins := sink.can_enter(nodes, walk)) is not None:
+                stack += [Block(nodes[wins], given, block.share * wins.mean())] * bool(wins.any())
+                finished += block.share * (1 - wins.mean())
+                continue
             alike, own_cut = sink.alike(nodes, walk.shape, cut)
             frozen = own_cut() if given is None else given
             step = walk.step(alike, frozen, own_cut(), tally)

@@ -12,10 +12,12 @@ from codep_cli.runtime.paging import bands
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.search.anchor_walk import AnchorWalk
-from codep_cli.search.anchors.scanning import GrowerRequest, Order
+from codep_cli.search.anchors.quadratic_grower import QuadraticGrower
+from codep_cli.search.anchors.scanning import Grower, GrowerRequest, Order
 from codep_cli.search.cluster_walk import ClusterTree, ClusterWalk, build_tree
+from codep_cli.search.jump_walk import JUMPS_FROM, LEAST_JUMP, JumpWalk
 from codep_cli.search.query import Query, Shape
-from codep_cli.search.scores.measure import Measure, PairMask, prepare_measure
+from codep_cli.search.scores.measure import Measure, PairMask, ProductMeasure, prepare_measure
 from codep_cli.search.scoring import BoundFilter, ExactScorer, Roles
 from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.search.walks import (
@@ -25,6 +27,9 @@ from codep_cli.search.walks import (
     WalkSetting,
     estimate_result_count,
 )
+
+_BRIEF = 16  # scans for each root, which is less than choosing another walk would take
+_SCANS_WITH_PARTS = 2  # what one costs with the bounds on its prefix's parts
 
 
 class SearchContext(NamedTuple):
@@ -120,7 +125,12 @@ class Problem:
             # The first member of a set can have any lag.
             every = self.query.lags and not self.rooted
             roots = np.arange(self.measure.n_series, dtype=np.int32) if every else self.roots
+            by_jump = self._jump_walk(shape)
+            if by_jump and (setting.right_first if setting else self._is_brief(by_jump, cut)):
+                return by_jump
             grower = self.measure.grower(GrowerRequest(shape, cut, len(roots), setting, usual_cut))
+            if by_jump and not setting and self._is_quicker(by_jump, grower, cut):
+                return by_jump
             if grower:
                 order = Order.FROM_TARGET if self.rooted else Order.CANONICAL
                 return AnchorWalk(grower, self.bound_filter, shape, roots, order, self.roles)
@@ -129,6 +139,22 @@ class Problem:
                 tree, extremes = build_tree(self.measure, self.context.seed, self.context.resources)
             self._clusters = tree, BoundFilter(self.measure, self.query, extremes)
         return ClusterWalk(*self._clusters, shape, self.roots if self.rooted else None)
+
+    def _jump_walk(self, shape: Shape) -> JumpWalk | None:
+        query, measure, jump = self.query, self.measure, self.query.min_jump or 0
+        suits = query.traits.takes_signs and shape.left == 1 < shape.right and not query.per_target
+        pays = jump > LEAST_JUMP and measure.n_series**shape.size > JUMPS_FROM
+        if not (suits and pays and isinstance(measure, ProductMeasure)):
+            return None
+        return JumpWalk(measure.spaces.plain, shape, self.roots, jump)
+
+    def _is_brief(self, walk: JumpWalk, cut: float) -> bool:
+        return walk.cost(cut) < _BRIEF * len(self.roots)
+
+    def _is_quicker(self, walk: JumpWalk, grower: Grower | None, cut: float) -> bool:
+        if not isinstance(grower, QuadraticGrower):
+            return True
+        return walk.cost(cut) < _SCANS_WITH_PARTS * grower.cost(cut, len(self.roots))
 
     def digest(self, walk: Walk) -> str:
         """Where two processes' digests agree, each block holds the same groups in both."""

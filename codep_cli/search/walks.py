@@ -50,6 +50,7 @@ class WalkSetting(NamedTuple):
 
     flattening: float = math.inf  # the reach that its space was flattened for; infinite if none
     tied: bool = False  # whether it grows by the tied form
+    right_first: bool = False  # whether its nodes are right sides, as for a jump
 
 
 class WalkStep(NamedTuple):

@@ -229,8 +229,9 @@ class LiveProducts:
         self.nearness: ProductBounds | None = None  # until `make_ready`
         self._share = 0.5 if query.combine == "mean" else 1.0  # of each member in a side of two
         # A product is off by no more than the geometric mean of its two series' errors.
-        self._errors = np.full(measure.n_series, measure.spaces.plain.error)
-        self._most_error = _MOST_GROWTH * measure.spaces.plain.error
+        self._fresh_error = max(measure.spaces.plain.error, measure.spaces.usual_error)
+        self._errors = np.full(measure.n_series, self._fresh_error)
+        self._most_error = _MOST_GROWTH * self._fresh_error
 
     def make_ready(self) -> None:
         """What the first replacement needs, and a search does not."""
@@ -288,7 +289,7 @@ class LiveProducts:
     @property
     def _margin(self) -> float:
         """More than a test's products can be off, as a share of its members' squared lengths."""
-        return 4 * self.measure.spaces.plain.error
+        return 4 * max(self.measure.spaces.plain.error, self._fresh_error)
 
 
 @scan_kernel(interpretable=True)

@@ -4,6 +4,7 @@ import logging
 import re
 
 import numpy as np
+import psutil
 
 from codep_cli import CodepError, detect
 from codep_cli.search.catalogue import MEASURES
@@ -12,6 +13,7 @@ from tests.bench.timing import print_header, print_row, search_seconds
 
 JUMP = {"min_jump": 0.05, "min_size": 3}
 LIMIT = 10  # seconds
+_BARE = 200_000_000  # bytes
 KNOWN = [
     ("returns", {"measure": "total-correlation", "bins": 10}),
     ("voxels", {"measure": "total-correlation", "bins": 10}),
@@ -22,7 +24,7 @@ KNOWN = [
     ("one factor", JUMP),
     ("400 returns", {"measure": "manhattan", **JUMP}),
     ("8,000 meters", {}),
-    ("genes", {**JUMP, "memory": "3GB"}),
+    ("genes", {**JUMP, "memory": "3000MB"}),
     ("10,000 x 30", {"memory": "640MB"}),
     ("1,000,000 rows", {"measure": "manhattan"}),
     ("copies", {"pattern": "1,3", "min_size": 4}),
@@ -55,6 +57,9 @@ def _noise(*shape):
 
 
 def _seconds(values, query, limit):
+    if "memory" in query:  # beyond what a bare process takes
+        size = int(query["memory"].removesuffix("MB")) * 10**6
+        query = query | {"memory": size + psutil.Process().memory_info().rss - _BARE}
     found = detect(values, time_limit=limit, **query)
     return search_seconds(found) if found.complete else np.inf
 

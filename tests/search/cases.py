@@ -5,7 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from codep_cli import detect
-from tests.oracle.search import brute_force
+from tests.oracle.search import POWERS, brute_force
 
 TWO_SIDED = ["pearson", "spearman", "euclidean", "manhattan"]
 ONE_SIDED = ["multipole", "total-correlation"]
@@ -22,6 +22,7 @@ def made_up(kind, n_series, n_rows, seed):
         "factors": factors + 0.2 * noise,
         "walks": noise.cumsum(axis=1),
         "near twins": factors[0] + 1e-3 * noise,
+        "totals": (3 + noise).cumsum(axis=1) + 40 * noise * (np.c_[:n_series] == 1),
         "counts": random.integers(0, 3, noise.shape).astype(float),
     }[kind]
     series[:, 0] += np.ptp(series, axis=1) == 0
@@ -65,6 +66,18 @@ def rows_found(series, **options):
     return rows
 
 
+def _tied_as(found, expected):
+    """A score that lies just between two roundings may take either, and its rank follows that."""
+    scores = {row[:2]: row[2] for row in found}
+
+    def rank(row):
+        ours = scores.get(row[:2], row[2])
+        score = ours if abs(ours - row[2]) < 1e-13 else row[2]
+        return -np.rint(score * 1e12), len(row[0] + row[1]), row[:2]
+
+    return sorted(expected, key=rank)
+
+
 def assert_exact(series, pattern, strategies=("anchors", "clusters"), oracle=None, **query):
     """Both strategies give brute force's rows in its order, and each other's very bits."""
     asked = {key: value for key, value in query.items() if key not in ("target", "groups")}
@@ -73,6 +86,8 @@ def assert_exact(series, pattern, strategies=("anchors", "clusters"), oracle=Non
         rows_found(series, pattern=pattern, strategy=strategy, threads=1 + number, **query)
         for number, strategy in enumerate(strategies)
     ]
+    if query.get("measure") not in POWERS:
+        expected = _tied_as(found[0], expected)
     assert [row[:2] for row in found[0]] == [row[:2] for row in expected]
     for row, wanted in zip(found[0], expected, strict=True):
         assert row[2:] == pytest.approx(wanted[2:], abs=1e-11)

@@ -10,8 +10,10 @@ from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors import quadratic as lookahead
 from codep_cli.search.anchors import quadratic_grower, spaces
 from codep_cli.search.anchors.entropies import ENTROPY_ERROR
+from codep_cli.search.jump_walk import JumpWalk
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.series.standardise import unit_vectors
 from tests.oracle.search import brute_force
 from tests.search.cases import ONE_SIDED, TWO_SIDED, assert_exact, made_up, rows_found, tables
 
@@ -228,3 +230,44 @@ def test_a_jump_that_nothing_makes_needs_no_search_of_low_scores(measure):
     series = 3 * made_up("noise", 1, 200, seed=1) + made_up("noise", 30, 200, seed=2)
     found = detect(series.T, measure=measure, min_jump=0.1, min_size=3)
     assert (len(found), found.stats["strategy"]) == (0, "anchors")
+
+
+@given(
+    series=tables(most=7),
+    size=st.integers(2, 4),
+    signed=st.booleans(),
+    query=st.sampled_from([{"top_k": 3}, {"tau": 0}, {"tau": 0.9}, {"top_k": 9, "min_size": 3}]),
+    jump=st.sampled_from([0.001, 0.05, 0.3, 1, 1.5]),
+    target=st.booleans(),
+)
+def test_right_sides_first_lose_no_jump(series, size, signed, query, jump, target):
+    query = query | {"min_jump": jump, "signed": signed} | ({"target": "s1"} if target else {})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(JumpWalk, "cost", lambda *_: 0)
+        patch.setattr("codep_cli.search.problem.JUMPS_FROM", 0)
+        assert_exact(series, (1, size), ["anchors"], {"targets": [1] * target}, **query)
+
+
+@pytest.mark.parametrize("kind", ["noise", "factors", "walks", "totals"])
+@pytest.mark.parametrize("measure", ["pearson", "euclidean", "multipole", "r2"])
+def test_floors_that_are_tried_on_some_roots_lose_nothing(measure, kind):
+    series, query = made_up(kind, 280, 30, seed=5), {"min_jump": 0.02, "min_size": 3}
+    best = rows_found(series, measure=measure, top_k=40, **query)
+    every = rows_found(series, measure=measure, tau=best[-1][2] if len(best) == 40 else 0, **query)
+    assert best == every[:40]
+
+
+@pytest.mark.parametrize("measure", ["pearson", "euclidean"])
+def test_ties_among_copies_go_by_position(measure):
+    series = made_up("noise", 12, 20, seed=6)
+    series[3:] = series[3]
+    assert_exact(series, (1, 3), measure=measure, min_size=4, top_k=70)
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_products_about_the_middle_keep_within_their_errors(signed):
+    units = unit_vectors(made_up("totals", 60, 3000, seed=7))
+    made = spaces.Spaces(units, Resources.of(), signed=signed, units=True)
+    errors, missed = made.product_errors(), np.abs(made.plain.pairs - made.vectors @ made.vectors.T)
+    assert (missed <= errors + errors[:, None]).all()
+    assert np.median(errors) < made.usual_error / 100

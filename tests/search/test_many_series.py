@@ -1,4 +1,4 @@
-"""What takes over among many series: shortlists of partners, and pairwise values in a file."""
+"""What takes over among many series: sieves of partners, and pairwise values in a file."""
 
 import shutil
 import tempfile
@@ -15,8 +15,7 @@ from codep_cli.errors import CodepError
 from codep_cli.runtime import paging
 from codep_cli.runtime import spilling as scratch
 from codep_cli.runtime.resources import Resources
-from codep_cli.search.anchors import quadratic_grower
-from codep_cli.search.anchors.spaces import Spaces
+from codep_cli.search.anchors import quadratic_grower, sieves
 from tests.bench.search_data import factor_returns
 from tests.bench.timing import CODEP, time_command
 from tests.search.cases import assert_exact, made_up, rows_found, tables
@@ -42,12 +41,15 @@ def always_paged(monkeypatch):
 
 
 def sift_by(sieve, patch):
-    patch.setattr(quadratic_grower, "_SIFTED_FROM", 0)
-    if sieve == "shortlist":
-        patch.setattr(Spaces, "spans", lambda _: None)
+    patch.setattr(quadratic_grower, "_SCANS_PER_SIEVE", -1)
+    patch.setattr(sieves, "BLOCKS_FROM", 0 if "blocks" in sieve else 10**9)
+    patch.setattr(sieves, "_SHORT", 10**9 if "computed" in sieve else 0)
 
 
-@pytest.mark.parametrize("sieve", ["shortlist", "spans"])
+SIEVES = ["series", "blocks", "blocks with computed products"]
+
+
+@pytest.mark.parametrize("sieve", SIEVES)
 @settings(max_examples=150)
 @given(
     tables(),
@@ -63,13 +65,13 @@ def test_sieves_lose_nothing(sieve, series, pattern, measure, query):
         assert_exact(series, pattern, ("anchors",), **measure, **query)
 
 
-@pytest.mark.parametrize("kind", ["returns", "factors", "walks", "counts"])
+@pytest.mark.parametrize("kind", ["returns", "factors", "walks", "counts", "totals"])
 @pytest.mark.parametrize(
     "query", [{}, {"signed": True}, {"measure": "euclidean"}, {"pattern": (2, 2)}]
 )
-@pytest.mark.parametrize("sieve", ["shortlist", "spans"])
+@pytest.mark.parametrize("sieve", SIEVES)
 def test_sieves_give_the_rows_of_whole_scans(monkeypatch, sieve, kind, query):
-    monkeypatch.setattr(quadratic_grower, "_SCANS_PER_SPAN", 1e9)
+    monkeypatch.setattr(quadratic_grower, "_SCANS_PER_SIEVE", 1e9)
     series = factor_returns(300, 80).T if kind == "returns" else made_up(kind, 300, 80, 0)
     expected = rows_found(series, top_k=2000, **query)
     sift_by(sieve, monkeypatch)

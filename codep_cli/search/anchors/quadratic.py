@@ -143,7 +143,7 @@ def _weigh(
     values = table.values
     for d in range(len(others)):
         values[d] = others[d] - curve_at(curve, rows, d, tied)
-    return least_of(values)
+    return min(least_of(values), 0.0)
 
 
 class QuadraticScratch(NamedTuple):
@@ -167,25 +167,19 @@ def new_scratch(form: QuadraticForm) -> QuadraticScratch:
 def least_needs(space: Space, n_right: int) -> Floats32:
     """For each series, the pull below which no pair that it leads has a weight ≤ 0."""
     shares = space.squares * np.float32(1 / (n_right - 1))
-    least = column_minima(space.pairs, shares / np.float32(2), np.full_like(shares, -1))
+    least, halves = np.full_like(shares, np.inf), shares / np.float32(2)
+    for band in bands(space.pairs):
+        _lower_to(space.pairs[band], halves[band], least)
     return (2 * least + shares) * np.float32((n_right - 1) / (2 * n_right))
 
 
-def column_minima(pairs: Floats32, down: Floats32, across: Floats32) -> Floats32:
-    """For each d, the least pairs[b, d] − down[b]·across[d]."""
-    least = np.full(len(pairs), np.inf, np.float32)
-    for band in bands(pairs):
-        _lower_to(pairs[band], down[band], across, least)
-    return least
-
-
 @scan_kernel(interpretable=True)
-def _lower_to(rows: Floats32, down: Floats32, across: Floats32, least: Floats32) -> None:
+def _lower_to(rows: Floats32, added: Floats32, least: Floats32) -> None:
     """The matrix is symmetric, and minima down columns vectorise where those along rows do not."""
     for b in range(len(rows)):
-        own = down[b]
+        own = added[b]
         for d in range(len(least)):
-            rest = rows[b, d] - own * across[d]
+            rest = rows[b, d] + own
             least[d] = rest if rest < least[d] else least[d]
 
 

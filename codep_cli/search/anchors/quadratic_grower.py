@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -24,15 +23,13 @@ from codep_cli.search.anchors.scanning import (
     batch_for,
     new_marks,
 )
-from codep_cli.search.anchors.sieves import floors_of, may_be_spanned, may_have_partners
+from codep_cli.search.anchors.sieves import ANCHORS, BLOCKS_FROM, may_have_partners, sieve_table
 from codep_cli.search.anchors.spaces import Spaces
 from codep_cli.search.walks import DigestArrays, WalkSetting
 
 _SCANS_PER_LOOK = 0.15  # what a look at two rows of steps costs
-_SCANS_PER_SPAN = 16  # what a series' spans cost to round
+_SCANS_PER_SIEVE = 16  # what a series' row of the sieve costs to make
 _TRIAL_PREFIXES = 32
-_SIFTED_ANCHORS = 16  # at once, at the least
-_SIFTED_FROM = 4096  # series; longer rows come from main memory, so a sieve always pays
 
 Sieve = Callable[[Ints32, float], Bools]  # which leaders may have a partner at this cut
 Reach = Callable[[Floats], Floats]  # from cuts on the score
@@ -70,14 +67,15 @@ class QuadraticGrower:
                 break
             nodes *= count / len(prefixes)
             if self.sieve:
-                return nodes * (_SCANS_PER_LOOK + float(self.sieve(out[:count], cut).mean()))
+                look = _SCANS_PER_LOOK * min(1, BLOCKS_FROM / n_series)
+                return nodes * (look + float(self.sieve(out[:count], cut).mean()))
             total += nodes * (_SCANS_PER_LOOK if 0 < placed == self.form.n_right - 2 else 1)
             prefixes = out[: count : count // (4 * _TRIAL_PREFIXES) + 1].copy()
         return total
 
     def _sifted_leaders(self, scan: Scan, sieve: Sieve) -> tuple[int, int]:
         """Those of many anchors at once, as few will be left."""
-        room = max(len(scan.out), _SIFTED_ANCHORS * len(self.form.needs))
+        room = max(len(scan.out), ANCHORS * len(self.form.needs))
         leaders = np.empty((room, scan.out.shape[1]), np.int32)
         taken, count = self._scan(scan._replace(out=leaders))
         kept = leaders[:count].compress(sieve(leaders[:count], scan.frozen), axis=0)
@@ -113,20 +111,15 @@ def quadratic_grower(
             int(geometry), *shape, space, final, plain, setting.tied, needs, largest, vectors
         )
         made = QuadraticGrower(form, reach_of, setting)
-        if leads and shape.right == 2 and geometry == Geometry.CONE:
-            is_large = n_series >= _SIFTED_FROM and n_roots * _SCANS_PER_SPAN > n_series
-            pays = is_large or made.cost(cut, n_roots) > _SCANS_PER_SPAN * n_series
-            if pays and (spans := spaces.spans()) is not None:
-                made.sieve = partial(may_be_spanned, plain, spans)
+        if leads and shape.right == 2:
+            pays = spaces.sieve_table or made.cost(cut, n_roots) > _SCANS_PER_SIEVE * n_series
+            if pays and (table := sieve_table(spaces, geometry)):
+                made.sieve = lambda leaders, cut: may_have_partners(
+                    spaces, table, leaders, float(reach_of(np.array(cut)))
+                )
         return made
 
-    made = grower(given) if given else _chosen(grower, spaces, geometry, reach, request)
-    if leads and shape.right == 2 and not made.sieve and n_series >= _SIFTED_FROM:
-        form, floors = made.form, floors_of(made.form)
-        made.sieve = lambda leaders, cut: may_have_partners(
-            form, floors, leaders, float(reach_of(np.array(cut)))
-        )
-    return made
+    return grower(given) if given else _chosen(grower, spaces, geometry, reach, request)
 
 
 def _chosen(
@@ -140,7 +133,7 @@ def _chosen(
     leads = n_roots > 0 and shape.right > 1
     can_tie = leads and shape.right > 2 and geometry == Geometry.CONE
     wanted = reach / 2 if can_tie else reach  # the tied form bears a stronger flattening
-    if spaces.is_ready(wanted) and not can_tie:
+    if spaces.is_ready(wanted) and not leads:
         return grower(WalkSetting(spaces.flattening_for(wanted)))
     plain = grower(WalkSetting())
     cost = plain.cost(cut, n_roots) if leads else -math.inf
@@ -148,9 +141,7 @@ def _chosen(
         return plain
     if (flattening := spaces.flattening_for(wanted)) == math.inf:
         return plain
-    if not can_tie:
-        return grower(WalkSetting(flattening))
-    flat = [grower(WalkSetting(flattening, tied)) for tied in (True, False)]
+    flat = [grower(WalkSetting(flattening, tied)) for tied in (True, False)[not can_tie :]]
     return _quickest([plain, *flat], cut, n_roots)
 
 

@@ -1,11 +1,10 @@
 """Finds which leaders of a right side of two can have a partner, without scanning their rows.
 
-Where the spans do not fit in memory, a shortlist serves.
-A side {b, d} needs |b + d|² ≤ F(g[b] + g[d]) for a convex F. With f each series' loading on the
-strongest factor, b·d is at least f[b]·f[d] plus the lowest remainder in either one's row. That
-leaves an anchor a short list of partners for all its leaders, and hardly any product to look up.
+The side {b, d} passes only if value[b, d] + term[b] + term[d] is within a limit, where the values
+are the same for every anchor. So they are rounded down to steps once. Among many series, only the
+least value of each block of similar ones is kept, and few blocks pass.
 
-See "Steps" and "Shortlist" in docs/theory.md.
+See "Sieve" in docs/theory.md.
 """
 
 import math
@@ -14,194 +13,336 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Floats32, Ints, Ints32
-from codep_cli.jit import scan_kernel
-from codep_cli.runtime.paging import fetch_rows
-from codep_cli.search.anchors.forms import QuadraticForm, free_terms, square_and_length
-from codep_cli.search.anchors.quadratic import column_minima, sum_rows
+from codep_cli.jit import inlined, scan_kernel
+from codep_cli.runtime.blocks import run_blocks, spans
+from codep_cli.runtime.paging import bands, fetch_rows, is_paged
+from codep_cli.search.anchors.forms import Geometry, square_and_length
 from codep_cli.search.anchors.scanning import Marks, first_change, list_marked, new_marks
-from codep_cli.search.anchors.spaces import Space
+from codep_cli.search.anchors.spaces import Space, Spaces
 from codep_cli.search.anchors.steps import (
-    STEPS_PER_SPAN,
+    STEP_ROUNDING,
     Steps,
     least_of,
     may_sum_within,
     new_values,
+    padded,
     round_down,
+    sum_of_steps,
 )
-from codep_cli.search.tolerances import SCAN_ROUNDING
+
+BLOCKS_FROM = 3000  # series; among fewer, each is a block of its own
+_BLOCK = 8  # series
 
 _FEWEST_LEADERS = 3  # of an anchor; fewer are scanned in less time than its row takes to round
-_ANCHORS = 32  # that take turns on a band of the spans while it is in the cache
+ANCHORS = 32  # that take turns on a band of the steps while it is in the cache
 _BAND_BYTES = 1 << 18
+_SHORT = 96  # rows, whose product takes less time than a look-up in main memory
 
-_LINE = 64  # flags that `list_marked` looks at together
-_LOOKUP_COST = 32  # a row is scanned as fast as one in this many of its values is looked up
-_SAMPLE = 512  # series from which the factor is estimated
-
-
-# For correlations with a right side of two: rule out leaders by rows of steps.
-#
-# The side {b, d} reaches τ just when its span, |b + d|, is at most (g[b] + g[d]) / (τ·|x|). The
-# spans are the same for every anchor, so they are rounded down once, to a quarter of the products'
-# size.
+_LEAN = 0.5  # of the offsets, more: the terms vary twice as much with a series as its values do
+_SAMPLE = 48  # series whose values set the offsets and the step
+_STEPS_BELOW_MEDIAN = 200  # that a sum of a value and a term usually spans
+_ROUNDING = 1e-6  # of the float32 sums that make a value or a term, as a share of their parts
 
 
-def may_be_spanned(plain: Space, steps: Steps, prefixes: Ints32, cut: float) -> Bools:
+class SieveTable(NamedTuple):
+    """The values of all pairs, less an offset for each partner, in steps above each row's least."""
+
+    geometry: int
+    steps: Steps  # series × blocks
+    least: Floats
+    per_step: float
+    offsets: Floats32
+    errors: Floats32  # a product is off by at most the sum of its two series'
+    blocks: Ints32  # the series in each; the number of series pads the last
+
+
+class _Anchors(NamedTuple):
+    """One thread's room for the anchors that are sifted together, with a row for each."""
+
+    terms: Floats32  # with the offsets
+    steps: Steps
+    least: Floats
+    limits: Floats
+    leaders: Ints32  # the series to try, rising
+    runs: Ints  # the first and the end of its prefixes, then of its leaders still to try
+    paired: Steps  # 1 for a series that may be in a side that passes
+    coarse: Floats32
+    partners: Ints32
+
+
+def sieve_table(spaces: Spaces, geometry: Geometry) -> SieveTable | None:
+    """Made once for these series, if it fits in memory."""
+    if spaces.sieve_table is None:
+        pairs, resources, count = spaces.plain.pairs, spaces.resources, len(spaces.vectors)
+        width = _BLOCK if count >= BLOCKS_FROM else 1
+        if resources.spare() < 2 * count * padded(count // width):
+            return None
+        order = spaces.similar_together(width) if width > 1 else np.arange(count)
+        blocks = np.r_[order, np.full(-count % width, count)].astype(np.int32).reshape(-1, width)
+        steps, errors = np.empty((count, padded(len(blocks))), np.uint8), spaces.product_errors()
+        offsets, per_step = _offsets_and_step(spaces.plain, geometry)
+        table = SieveTable(int(geometry), steps, np.empty(count), per_step, offsets, errors, blocks)
+
+        def fill(rows: slice) -> None:
+            room = new_values(count + 1), new_values(len(blocks))
+            _fill_steps(table, pairs, rows.start, rows.stop, *room)
+
+        for band in bands(pairs):
+            parts = spans(band.stop - band.start, 1 + 2_000_000 // count)
+            rows = [slice(band.start + part.start, band.start + part.stop) for part in parts]
+            run_blocks(fill, rows, resources.threads)
+        spaces.sieve_table = table
+    return spaces.sieve_table
+
+
+def _offsets_and_step(plain: Space, geometry: Geometry) -> tuple[Floats32, float]:
+    """Any keep it exact. These make a row's values about alike, so that steps can be fine."""
+    sample = np.linspace(0, len(plain.pairs) - 1, _SAMPLE).astype(np.int64)
+    fetch_rows(plain.pairs, sample)
+    products = plain.pairs[sample]
+    products = np.where(products == products, products, np.fmax.reduce(products, None, initial=0))
+    is_cone = geometry == Geometry.CONE
+    values = np.sqrt(np.maximum(2 + 2 * products, 0)) if is_cone else 2 * products
+    values -= values[:, :: 1 + len(values.T) // 64].mean(axis=1, keepdims=True)
+    offsets, lowest = values.mean(axis=0), values.min(axis=0)
+    # A series that is unlike all others would be the least of every row, and leave no room.
+    offsets -= 3 * np.maximum(offsets - lowest - 3 * np.median(offsets - lowest), 0)
+    offsets += _LEAN * values.mean(axis=0)
+    terms = offsets + (-products if is_cone else plain.squares - 4 * products)
+    stride = 1 + len(offsets) // 200
+    ranges = sum(
+        np.median(x[:, ::stride], axis=1) - x.min(axis=1) for x in (values - offsets, terms)
+    )
+    usual = float(np.sort(ranges)[_SAMPLE * 3 // 4])
+    return offsets, _STEPS_BELOW_MEDIAN / min(max(usual, 1e-20), 1e20)
+
+
+@inlined
+def _value(geometry: int, product: np.float32) -> np.float32:
+    """For a cone the span, |b + d|."""
+    twice = product + product
+    if geometry != Geometry.CONE:
+        return twice
+    square = np.float32(2) + twice
+    return np.sqrt(np.float32(0) if square < 0 else square)
+
+
+@scan_kernel
+def _fill_steps(
+    table: SieveTable, pairs: Floats32, start: int, stop: int, values: Floats32, coarse: Floats32
+) -> None:
+    errors, offsets = table.errors, table.offsets
+    for b in range(start, stop):
+        row, own = pairs[b], errors[b]
+        for d in range(len(row)):
+            values[d] = _value(table.geometry, row[d] - (own + errors[d])) - offsets[d]
+        table.least[b] = _round_blocks(table, values, coarse, table.steps[b])
+
+
+@inlined
+def _round_blocks(table: SieveTable, values: Floats32, coarse: Floats32, steps: Steps) -> float:
+    """The least of each block's values, in steps above the least of all, which is returned."""
+    n_blocks, width = table.blocks.shape
+    for block in range(n_blocks if width > 1 else 0):
+        low = np.float32(np.inf)
+        for place in range(_BLOCK):
+            value = values[np.uint32(table.blocks[block, place])]
+            low = value if value < low else low
+        coarse[block] = low
+    own = coarse if width > 1 else values
+    least = least_of(own)
+    round_down(own, least, table.per_step, steps)
+    return least
+
+
+def may_have_partners(spaces: Spaces, table: SieveTable, prefixes: Ints32, reach: float) -> Bools:
     """Which prefixes, each a left side and one leader, some last member may complete."""
-    rows, limits = np.empty((_ANCHORS, steps.shape[1]), np.uint8), np.empty(len(prefixes))
-    found, runs = np.ones(len(prefixes), bool), np.empty((_ANCHORS, 2), np.int64)
-    _sift_by_spans(plain, steps, prefixes, cut, new_values(len(steps)), rows, runs, limits, found)
+    (count, n_rows), width = spaces.vectors.shape, table.steps.shape[1]
+    room = _Anchors(
+        np.full((ANCHORS, padded(count + 1)), np.nan, np.float32),
+        np.empty((ANCHORS, width), np.uint8),
+        np.empty(ANCHORS),
+        np.empty(ANCHORS),
+        np.empty((ANCHORS, count + 1), np.int32),
+        np.empty((ANCHORS, 4), np.int64),
+        np.empty((ANCHORS, count), np.uint8),
+        new_values(len(table.blocks)),
+        np.empty(table.blocks.size + 1, np.int32),
+    )
+    recomputes = n_rows <= _SHORT or is_paged(spaces.plain.pairs)
+    vectors, found = spaces.vectors[: count * recomputes], np.ones(len(prefixes), bool)
+    if is_paged(spaces.plain.pairs):
+        fetch_rows(spaces.plain.pairs, prefixes[np.diff(prefixes[:, -2], prepend=-1) != 0, :-1])
+    _sift(spaces.plain, vectors, table, prefixes, reach, room, new_marks(width), found)
     return found
 
 
 @scan_kernel
-def _sift_by_spans(
+def _sift(
     plain: Space,
-    steps: Steps,
-    prefixes: Ints32,
-    cut: float,
-    values: Floats32,
-    rows: Steps,
-    runs: Ints,
-    limits: Floats,
-    found: Bools,
-) -> None:
-    """An anchor's prefixes come together, and by rising leader."""
-    n_left, stop = prefixes.shape[1] - 1, 0
-    while stop < len(prefixes):
-        n_runs = 0
-        while stop < len(prefixes) and n_runs < _ANCHORS:
-            start, left, stop = stop, prefixes[stop, :n_left], stop + 1
-            while stop < len(prefixes) and first_change(prefixes, stop) >= n_left:
-                stop += 1
-            square = square_and_length(plain, left)[0] - plain.error * n_left * n_left
-            if stop - start < _FEWEST_LEADERS or square <= 0:
-                continue
-            row = plain.pairs[left[0]]
-            for d in range(len(row)):
-                values[d] = -row[d]
-            for member in left[1:]:
-                row = plain.pairs[member]
-                for d in range(len(row)):
-                    values[d] -= row[d]
-            least, per_step = least_of(values), STEPS_PER_SPAN / (cut * math.sqrt(square))
-            round_down(values, least, per_step, rows[n_runs])
-            for at in range(start, stop):
-                reached = 2 * plain.error * n_left - least - values[prefixes[at, n_left]]
-                limits[at] = reached * per_step
-            runs[n_runs, 0], runs[n_runs, 1] = start, stop
-            n_runs += 1
-        height = 1 + _BAND_BYTES // len(values)
-        for end in range(height, len(steps) + height, height):
-            for run in range(n_runs):
-                at = runs[run, 0]
-                while at < runs[run, 1] and prefixes[at, n_left] < end:
-                    found[at] = may_sum_within(rows[run], steps[prefixes[at, n_left]], limits[at])
-                    at += 1
-                runs[run, 0] = at
-
-
-class Floors(NamedTuple):
-    """Lower bounds on each series' products, from loadings. Any loadings keep it exact."""
-
-    loadings: Floats32
-    lowest: Floats32  # of each series' products less the product of the two loadings
-
-
-class Shortlist(NamedTuple):
-    """The few series that could be an anchor's partners."""
-
-    series: Ints32
-    g: Floats32
-    squares: Floats32
-    loadings: Floats32
-    lowest: Floats32
-
-
-def floors_of(form: QuadraticForm) -> Floors:
-    loadings = np.zeros(len(form.needs), np.float32)
-    if not form.growth.flattened:
-        sample = form.vectors[:: len(form.vectors) // _SAMPLE + 1]
-        direction = sample[0]
-        for _ in range(6):
-            direction = sample @ direction @ sample
-            direction /= np.linalg.norm(direction) or 1
-        loadings[:] = form.vectors @ direction
-    return Floors(loadings, column_minima(form.growth.pairs, loadings, loadings))
-
-
-def may_have_partners(form: QuadraticForm, floors: Floors, prefixes: Ints32, reach: float) -> Bools:
-    """Which prefixes, each a left side and one leader, some last member may complete."""
-    count = len(form.needs)
-    listed = Shortlist(np.empty(count, np.int32), *np.empty((4, count), np.float32))
-    sums, found = np.zeros((form.n_left + 1, count), np.float32), np.zeros(len(prefixes), bool)
-    fetch_rows(form.growth.pairs, prefixes[:, : form.n_left])
-    _sift_by_shortlist(form, floors, prefixes, reach, sums, listed, new_marks(count), found)
-    return found
-
-
-@scan_kernel(fastmath={"contract"})
-def _sift_by_shortlist(
-    form: QuadraticForm,
-    floors: Floors,
+    vectors: Floats,
+    table: SieveTable,
     prefixes: Ints32,
     reach: float,
-    sums: Floats32,
-    listed: Shortlist,
+    room: _Anchors,
     marks: Marks,
     found: Bools,
 ) -> None:
-    """Both sides of the test are halved, so that it bounds b·d itself."""
-    space, n_left, flags, half = form.growth, form.n_left, marks.flags, np.float32(0.5)
-    squares, (loadings, lowest) = space.squares, floors
-    g, stop = sums[n_left], 0
+    """An anchor's prefixes come together, and by rising leader."""
+    n_left, stop, runs = prefixes.shape[1] - 1, 0, room.runs
+    by_blocks, height = table.blocks.shape[1] > 1, 1 + _BAND_BYTES // table.steps.shape[1]
     while stop < len(prefixes):
-        start, left = stop, prefixes[stop, :n_left]
-        sum_rows(space.pairs, left, n_left, first_change(prefixes, start), sums)
-        g_low = f_low = shortest = np.float32(np.inf)
-        g_high = f_high = np.float32(-np.inf)
-        while stop < len(prefixes) and (stop == start or first_change(prefixes, stop) >= n_left):
-            b = prefixes[stop, n_left]
-            g_low, g_high = min(g_low, g[b]), max(g_high, g[b])
-            f_low, f_high = min(f_low, loadings[b]), max(f_high, loadings[b])
-            shortest = min(shortest, squares[b])
-            stop += 1
-        terms = free_terms(form, space, square_and_length(space, left), reach)
-        quadratic, linear = np.float32(terms.quadratic / 2), np.float32(terms.linear / 2)
-        slack = (terms.trim + 4 * SCAN_ROUNDING) * form.largest_square
-        constant = np.float32(terms.constant + slack)
+        n_runs = 0
+        while stop < len(prefixes) and n_runs < ANCHORS:
+            start, stop = stop, stop + 1
+            while stop < len(prefixes) and first_change(prefixes, stop) >= n_left:
+                stop += 1
+            runs[n_runs, 0], runs[n_runs, 1], runs[n_runs, 2] = start, stop, 0
+            if stop - start >= _FEWEST_LEADERS:
+                n_runs += _prepare(plain, table, prefixes[start:stop], reach, room, n_runs)
+        for end in range(height, len(table.steps) + height, height):
+            for run in range(n_runs):
+                at, own, terms = runs[run, 2], room.steps[run], room.terms[run]
+                by_terms = runs[run, 3] < runs[run, 1] - runs[run, 0]
+                while at < runs[run, 3] and room.leaders[run, at] < end:
+                    b, at = room.leaders[run, at], at + 1
+                    limit = room.limits[run] - _own_term(table, terms, b)
+                    steps = (limit - room.least[run] - table.least[b]) * table.per_step
+                    if not by_blocks:
+                        room.paired[run, b] = may_sum_within(own, table.steps[b], steps)
+                        continue
+                    lowest = float(terms[b]) if by_terms else -np.inf
+                    floor = (lowest - room.least[run]) * table.per_step - STEP_ROUNDING
+                    if _mark_blocks(own, table.steps[b], floor, steps, marks):
+                        count = _list_partners(table, b, terms, lowest, limit, marks, room.partners)
+                        partners, paired = room.partners[:count], room.paired[run]
+                        _pair(plain.pairs, vectors, table, b, terms, limit, partners, paired)
+                runs[run, 2] = at
+        for run in range(n_runs):
+            for at in range(runs[run, 0], runs[run, 1]):
+                found[at] = room.paired[run, np.uint32(prefixes[at, n_left])] != 0
 
-        for d in range(len(g)):
-            x, y = g_low + g[d], g_high + g[d]
-            shared = loadings[d] * (f_high if loadings[d] < 0 else f_low)
-            need = shared + lowest[d] + half * (shortest + squares[d]) - constant
-            at_low, at_high = (quadratic * x + linear) * x, (quadratic * y + linear) * y
-            flags[d] = (at_low >= need) | (at_high >= need)
-        count = list_marked(marks)
-        for place in range(count):
-            d = listed.series[place] = marks.series[place]
-            listed.g[place], listed.squares[place] = g[d], squares[d]
-            listed.loadings[place], listed.lowest[place] = loadings[d], lowest[d]
-        padded = (count + _LINE - 1) // _LINE * _LINE
-        for place in range(count, padded):
-            flags[place] = 0
-        few = Marks(flags, marks.words[: padded // 8], marks.series)
 
-        for at in range(start, stop):
-            b = prefixes[at, n_left]
-            pull, loading, own, offset = g[b], loadings[b], lowest[b], constant - half * squares[b]
-            hopeful = 0
-            for place in range(count):
-                x = pull + listed.g[place]
-                room = (quadratic * x + linear) * x + offset - half * listed.squares[place]
-                room -= loading * listed.loadings[place]
-                passes = (room >= own) & (room >= listed.lowest[place])
-                flags[place] = passes
-                hopeful += passes
-            found[at] = hopeful * _LOOKUP_COST > len(g)
-            for marked in range(list_marked(few) if hopeful and not found[at] else 0):
-                d = listed.series[marks.series[marked]]
-                x = pull + g[d]
-                if space.pairs[b, d] <= (quadratic * x + linear) * x + offset - half * squares[d]:
-                    found[at] = True
-                    break
+@inlined
+def _prepare(
+    plain: Space, table: SieveTable, prefixes: Ints32, reach: float, room: _Anchors, run: int
+) -> bool:
+    """Fill one anchor's rows. False if it rules nothing out."""
+    terms, leaders, paired = room.terms[run], room.leaders[run], room.paired[run]
+    room.limits[run] = limit = _fill_terms(plain, table, prefixes[0, :-1], reach, terms)
+    if not math.isfinite(limit):
+        return False
+    room.least[run], count = (
+        _round_blocks(table, terms, room.coarse, room.steps[run]),
+        len(prefixes),
+    )
+    if table.blocks.shape[1] > 1:
+        # Of a side that passes, the member with the lesser term passes with that term twice.
+        count = 0
+        for b in range(len(paired)):
+            leaders[np.uint32(count)], paired[b] = b, 0
+            count += table.least[b] + terms[b] + _own_term(table, terms, b) <= limit
+    if count >= len(prefixes):
+        count = len(prefixes)
+        for at in range(count):
+            leaders[at] = prefixes[at, -1]
+    room.runs[run, 3] = count
+    return True
+
+
+@inlined
+def _own_term(table: SieveTable, terms: Floats32, b: int) -> float:
+    """Without its offset, and lowered by what offsets have cost its row in rounding."""
+    return np.float64(terms[b]) - table.offsets[b] - 2 * _ROUNDING * abs(table.offsets[b])
+
+
+@inlined
+def _fill_terms(
+    plain: Space, table: SieveTable, left: Ints32, reach: float, terms: Floats32
+) -> float:
+    """Each series' term with its offset, rounded down. Returns the limit; NaN if all may pass."""
+    square, count, errors = square_and_length(plain, left)[0], len(left), table.errors
+    blur = 0.0
+    for member in left:
+        blur += errors[member]
+    square -= 2 * count * blur
+    if table.geometry == Geometry.CONE:
+        weight = 1 / math.sqrt((1 - reach) * square) if square > 0 and reach < 1 else np.nan
+        own, limit = 0.0, 2 * _ROUNDING * (1 + count * weight)
+    else:
+        means = table.geometry == Geometry.BALL_OF_MEANS
+        ratio = 2 / count if means else 1.0
+        weight, own = 2 * ratio, 1.0
+        limit = reach * (4 if means else 1) * (1 + _ROUNDING) - ratio * ratio * square
+    f, scale = np.float32, np.float32(weight)
+    per_error, per_square = f(weight * count + 2 * own), f(own)
+    for d in range(len(errors)):
+        offset = table.offsets[d] - f(_ROUNDING) * abs(table.offsets[d])
+        terms[d] = offset + per_square * plain.squares[d] - per_error * errors[d]
+    for member in left:
+        row = plain.pairs[member]
+        for d in range(len(row)):
+            terms[d] -= scale * row[d]
+    return limit + 2 * weight * blur
+
+
+@inlined
+def _mark_blocks(one: Steps, other: Steps, floor: float, limit: float, marks: Marks) -> bool:
+    """No partner counts as fewer steps than `floor`."""
+    flags, marked = marks.flags, False
+    if limit + STEP_ROUNDING >= 0:
+        most, least = np.uint8(min(limit + STEP_ROUNDING, 255)), np.uint8(min(max(floor, 0), 255))
+        for block in range(len(one)):
+            flags[block] = passes = bool(sum_of_steps(max(one[block], least), other[block]) <= most)
+            marked |= passes
+    return marked
+
+
+@inlined
+def _list_partners(
+    table: SieveTable,
+    b: int,
+    terms: Floats32,
+    lowest: float,
+    limit: float,
+    marks: Marks,
+    partners: Ints32,
+) -> int:
+    """The series in the marked blocks that their own terms leave possible."""
+    spare, step, count = limit - table.least[b], 1 / table.per_step, 0
+    for at in range(list_marked(marks)):
+        block = np.uint32(marks.series[at])
+        if block < len(table.blocks):
+            most = spare - (table.steps[b, block] - STEP_ROUNDING) * step
+            for place in range(_BLOCK):  # without a branch, which would often be mispredicted
+                partners[np.uint32(count)] = d = table.blocks[block, place]
+                count += (lowest <= terms[np.uint32(d)]) & (terms[np.uint32(d)] <= most)
+    return count
+
+
+@inlined(fastmath={"reassoc", "contract"})
+def _product(vectors: Floats, b: int, d: int) -> np.float32:
+    total = 0.0
+    for row in range(vectors.shape[1]):
+        total += vectors[b, row] * vectors[d, row]
+    return np.float32(total)
+
+
+@inlined
+def _pair(
+    pairs: Floats32,
+    vectors: Floats,
+    table: SieveTable,
+    b: int,
+    terms: Floats32,
+    limit: float,
+    partners: Ints32,
+    paired: Steps,
+) -> None:
+    """Mark both members of each side that passes. With `vectors`, products are computed afresh."""
+    for at in range(len(partners)):
+        d = partners[at]
+        product = _product(vectors, b, d) if len(vectors) else pairs[b, d]
+        value = _value(table.geometry, product - (table.errors[b] + table.errors[d]))
+        if np.float64(value) - table.offsets[d] + terms[d] <= limit:
+            paired[b] = paired[d] = 1

@@ -9,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats32
-from codep_cli.jit import inlined, scan_kernel
-from codep_cli.runtime.blocks import run_blocks, spans
+from codep_cli.jit import inlined
 
 Steps = NDArray[np.uint8]
 
 _TOP = 255  # also stands for anything higher, and for the NaN of a barred pair
-STEPS_PER_SPAN = 124  # of 1, so that the longest span stays under the top
-_PADDING = 256  # rows of whole vectors leave LLVM no slow remainder
-_ROUNDING = 1e-3  # of a step
+_INFINITY = 0x7F800000  # its bits as a float32
+_PADDING = 128  # rows of whole vectors leave LLVM no slow remainder
+STEP_ROUNDING = 1e-3  # of a step
 
 
 def padded(n_series: int) -> int:
@@ -29,37 +28,20 @@ def new_values(n_series: int) -> Floats32:
     return np.full(padded(n_series), np.nan, np.float32)
 
 
-def span_steps(pairs: Floats32, error: float, threads: int) -> Steps:
-    """|b + d| for all unit vectors b and d, from their products, in steps above 0."""
-    count = len(pairs)
-    steps = np.empty((count, padded(count)), np.uint8)
-
-    def fill(band: slice) -> None:
-        _fill_spans(pairs[band], error, new_values(count), steps[band])
-
-    run_blocks(fill, spans(count, 1 + 2_000_000 // count), threads)
-    return steps
-
-
-@scan_kernel
-def _fill_spans(pairs: Floats32, error: float, values: Floats32, steps: Steps) -> None:
-    offset = np.float32(2 - 4 * error)
-    for b in range(len(pairs)):
-        row = pairs[b]
-        for d in range(len(row)):
-            square = offset + row[d] + row[d]
-            values[d] = np.sqrt(np.float32(0) if square < 0 else square)
-        round_down(values, 0.0, STEPS_PER_SPAN, steps[b])
+@inlined
+def least_of(values: Floats32) -> float:
+    """NaN is passed over. Floats order as their bits do once those of negatives are turned."""
+    least = np.int32(_INFINITY)
+    for d in range(len(values)):
+        value = values[d]
+        bits = np.float32(value if value == value else np.float32(np.inf)).view(np.int32)
+        least = min(least, _turned(bits))
+    return float(np.int32(_turned(least)).view(np.float32))
 
 
 @inlined
-def least_of(values: Floats32) -> float:
-    """Or 0 if none is negative. Their bits order as they do, and vectorise."""
-    most = np.uint32(0)
-    for d in range(len(values)):
-        value = values[d]
-        most = max(most, np.float32(value if value < 0 else np.float32(0)).view(np.uint32))
-    return float(np.uint32(most).view(np.float32))
+def _turned(bits: np.int32) -> np.int32:
+    return np.int32(bits ^ np.int32((bits >> 31) & 0x7FFFFFFF))
 
 
 @inlined
@@ -71,8 +53,14 @@ def round_down(values: Floats32, least: float, per_step: float, steps: Steps) ->
 
 
 @inlined
+def sum_of_steps(one: np.uint8, other: np.uint8) -> np.uint8:
+    """At most the top."""
+    return np.uint8(one + min(other, np.uint8(~one)))
+
+
+@inlined
 def may_sum_within(one: Steps, other: Steps, limit: float) -> bool:
     least = np.uint8(_TOP)
     for d in range(len(one)):
-        least = min(least, np.uint8(one[d] + min(other[d], np.uint8(~one[d]))))
-    return bool(least <= limit + _ROUNDING)
+        least = min(least, sum_of_steps(one[d], other[d]))
+    return bool(least <= limit + STEP_ROUNDING)

@@ -132,7 +132,7 @@ class Refreshable(ProductMeasure):
 
     def refresh(self, series: Ints, values: Floats) -> bool:
         """Give some series new values."""
-        self._spaces.forget(self._spaces.plain.error)
+        self._spaces.forget(max(self._spaces.plain.error, self._spaces.usual_error))
         self.forget_products()  # too few would be asked twice
         return self._take(series, values)
 

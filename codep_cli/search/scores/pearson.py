@@ -31,7 +31,7 @@ class Pearson(Refreshable):
 
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)
-        spaces = Spaces(units, resources, signed=query.signed)
+        spaces = Spaces(units, resources, signed=query.signed, units=True)
         self._stand_on(spaces, lazy_products(spaces.vectors, resources), resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:

@@ -23,7 +23,9 @@ class Regression(ProductMeasure):
 
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)
-        self._stand_on(Spaces(units, resources), lazy_products(units, resources), resources)
+        self._stand_on(
+            Spaces(units, resources, units=True), lazy_products(units, resources), resources
+        )
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores = np.empty(len(groups))
