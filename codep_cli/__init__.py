@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from codep_cli.streaming.events import Epoch
     from codep_cli.streaming.stream import Stream
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "Detection": "detection.result",

@@ -59,7 +59,7 @@ def test_a_terminal_gets_a_table_with_names_as_text(tmp_path):
     )
     seen = on_terminal("detect", tmp_path / "in.parquet", "--tau", 0.5)
     assert re.search(r"temp\[degC\] ~ \[bold\]x +0\.99999", seen)
-    assert r"bell\x07\x1b]0;title" in seen
+    assert r'"bell\u0007\u001b]0;title"' in seen
     assert "6 results." in seen
 
 

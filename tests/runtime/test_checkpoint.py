@@ -21,7 +21,7 @@ from codep_cli.pairs.measures.blocks import MeasureMatrix
 from codep_cli.runtime.checkpoint import Checkpoint, open_checkpoint
 from codep_cli.search import anchor_walk as walk
 from codep_cli.search import cluster_walk, passes, problem
-from codep_cli.search.anchors import spaces
+from codep_cli.search.anchors import quadratic_grower, spaces
 from codep_cli.search.collecting import CandidateSink
 from codep_cli.series.surrogates import Surrogates
 from tests.runtime.slow import start_slowly, table, wait_until
@@ -82,7 +82,8 @@ def stop_in(size, frame, path, **query):
         {"signed": True},
         {"strategy": "clusters"},
         {"measure": "multipole", "pattern": 4},
-        {"measure": "total-correlation"},
+        {"measure": "total-correlation", "bins": 10},
+        {"measure": "r2", "lags": "0:1", "min_gain": 0},
         {"measure": "manhattan", "transform": "unit", "tau": 0.3},
     ],
     ids=str,
@@ -103,6 +104,7 @@ def test_a_resumed_pass_is_flattened_as_it_was(small_steps, monkeypatch, path, c
     frame, query = table(), {"pattern": "2,2", "tau": 0.98}
     expected = detect(frame, **query).results
     monkeypatch.setattr(spaces, "_SCANS_PER_CELL", 0)
+    monkeypatch.setattr(quadratic_grower, "_quickest", lambda growers, *_: growers[-1])
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", 1 if flat_first else math.inf)
     assert (stop_in(4, frame, path, **query)["flattening"] < math.inf) == flat_first
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", math.inf if flat_first else 1)

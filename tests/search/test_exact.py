@@ -74,8 +74,9 @@ def test_any_query_on_awkward_series(measure, data):
 )
 def test_enough_series_for_a_tree(measure, pattern, count, kind):
     series = made_up(kind, count, 12, seed=1)
-    best = assert_exact(series, pattern, measure=measure, top_k=60)
-    found = rows_found(series, pattern=pattern, measure=measure, tau=best[-1][2])
+    query = {"measure": measure} | ({"bins": 10} if measure == "total-correlation" else {})
+    best = assert_exact(series, pattern, top_k=60, **query)
+    found = rows_found(series, pattern=pattern, tau=best[-1][2], **query)
     assert found[:60] == best
 
 
@@ -84,6 +85,7 @@ def flattenings(monkeypatch):
     """Flatten whatever it costs, and count how often that happened."""
     monkeypatch.setattr(spaces, "_SCANS_PER_CELL", -1)
     monkeypatch.setattr(spaces, "_WORTHWHILE_SHRINK", 0)
+    monkeypatch.setattr(quadratic_grower, "_quickest", lambda growers, *_: growers[-1])
     calls, shrunk = [], spaces.Factors.shrunk
     monkeypatch.setattr(spaces.Factors, "shrunk", lambda *a: calls.append(1) or shrunk(*a))
     return calls
@@ -191,7 +193,7 @@ def test_looking_ahead_and_the_tied_form_lose_nothing(measure, flattenings, monk
     chosen = []
 
     def quickest(growers, *_):
-        chosen.append(growers[1].setting.tied)
+        chosen.extend([growers[1].setting.tied] * (growers[1].form.n_right > 2))
         return growers[1]
 
     monkeypatch.setattr(quadratic_grower, "_quickest", quickest)

@@ -15,7 +15,7 @@ from codep_cli.search.anchors.scanning import THREAD_BYTES, Grower, GrowerReques
 from codep_cli.search.anchors.spaces import Spaces, bar_pairs
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.products import Products, lazy_products
-from codep_cli.series.standardise import is_constant, series_blocks
+from codep_cli.series.standardise import is_constant, series_blocks, unit_vectors
 
 PairMask = Callable[[slice], Bools]  # for some series, which of all series they may not join
 
@@ -121,6 +121,18 @@ class ProductMeasure(Measure):
 
     def forget_products(self) -> None:
         self._products = self._products.without_memo()
+
+
+class CorrelationMatrixMeasure(ProductMeasure):
+    """A function of the members' correlations, which no member's sign changes."""
+
+    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
+        units = unit_vectors(values, resources.threads)
+        spaces = Spaces(units, resources, units=True)
+        self._stand_on(spaces, lazy_products(units, resources), resources)
+
+    def affinity(self, series: Ints32) -> Floats32:
+        return np.abs(self.pairs[series])
 
 
 class Refreshable(ProductMeasure):

@@ -6,26 +6,17 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import scan_kernel
-from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest
 from codep_cli.search.anchors.schur import SchurGrower
-from codep_cli.search.anchors.spaces import Spaces
-from codep_cli.search.query import Query, Shape
-from codep_cli.search.scores.measure import Extremes, ProductMeasure
-from codep_cli.search.scores.products import Products, fill_middle, fill_products, lazy_products
-from codep_cli.series.standardise import unit_vectors
+from codep_cli.search.query import Shape
+from codep_cli.search.scores.measure import CorrelationMatrixMeasure, Extremes
+from codep_cli.search.scores.products import Products, fill_middle, fill_products
 
 _SWEEPS = 30  # Jacobi's method converges quadratically, in under ten
 
 
-class Multipole(ProductMeasure):
+class Multipole(CorrelationMatrixMeasure):
     """One less the smallest eigenvalue of a set's correlation matrix."""
-
-    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
-        units = unit_vectors(values, resources.threads)
-        self._stand_on(
-            Spaces(units, resources, units=True), lazy_products(units, resources), resources
-        )
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores = np.empty(len(groups))
@@ -43,9 +34,6 @@ class Multipole(ProductMeasure):
         limits, scratch = np.empty((2, len(nodes))), np.empty((shape.size, shape.size))
         _bound(extremes.low, extremes.high, self._spaces.plain.error, nodes, scratch, limits)
         return limits[0], limits[1]
-
-    def affinity(self, series: Ints32) -> Floats32:
-        return np.abs(self.pairs[series])
 
     def grower(self, request: GrowerRequest) -> Grower | None:
         return SchurGrower(self._spaces, request) if request.cut > 0 else None

@@ -6,26 +6,17 @@ import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
 from codep_cli.jit import inlined, scan_kernel, squared
-from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.determinants import sweep
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest
 from codep_cli.search.anchors.schur import SchurGrower
-from codep_cli.search.anchors.spaces import Spaces
-from codep_cli.search.query import Query, Shape
-from codep_cli.search.scores.measure import Extremes, ProductMeasure
-from codep_cli.search.scores.products import Products, fill_middle, fill_products, lazy_products
+from codep_cli.search.query import Shape
+from codep_cli.search.scores.measure import CorrelationMatrixMeasure, Extremes
+from codep_cli.search.scores.products import Products, fill_middle, fill_products
 from codep_cli.search.tolerances import LOST_DIGITS, MOST_INFLATION
-from codep_cli.series.standardise import unit_vectors
 
 
-class Regression(ProductMeasure):
+class Regression(CorrelationMatrixMeasure):
     """The R² of the left series on the right ones, with an intercept."""
-
-    def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
-        units = unit_vectors(values, resources.threads)
-        self._stand_on(
-            Spaces(units, resources, units=True), lazy_products(units, resources), resources
-        )
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
         scores = np.empty(len(groups))
@@ -36,9 +27,6 @@ class Regression(ProductMeasure):
         limits, scratch = np.empty((2, len(nodes))), np.empty((shape.size, shape.size))
         _bound(extremes.low, extremes.high, self._spaces.plain.error, nodes, scratch, limits)
         return limits[0], limits[1]
-
-    def affinity(self, series: Ints32) -> Floats32:
-        return np.abs(self.pairs[series])
 
     @np.errstate(all="ignore")
     def promise(self, prefixes: Ints32, shape: Shape) -> Floats:
