@@ -45,15 +45,20 @@ class Shape(NamedTuple):
 
 
 def best_part(
-    value: Callable[[Ints32, Shape], Floats], groups: Ints32, shape: Shape, *, whole: bool = False
+    value: Callable[[Ints32, Shape], Floats],
+    groups: Ints32,
+    shape: Shape,
+    *,
+    whole: bool = False,
+    largest: bool = False,
 ) -> Floats:
     """Each group's highest `value` among its sub-combinations; NaN if none has one.
 
-    With `whole`, the group counts as one of them.
+    With `whole`, the group counts as one of them. With `largest`, only the largest do.
     """
     best = np.full(len(groups), np.nan)
     for part, columns in _parts(shape):
-        if part == shape and not whole:
+        if (part == shape and not whole) or (largest and part.size < shape.size - (not whole)):
             continue
         step = max(1, _PARTS_AT_ONCE // len(columns))
         for start in range(0, len(groups), step):

@@ -53,7 +53,8 @@ class BoundFilter:
         if not self.query.constrained:
             return needed
         query = self.query
-        best = query.score_of(best_part(self._lower, nodes, shape, whole=whole)) - SCORE_SLACK
+        lower = best_part(self._lower, nodes, shape, whole=whole, largest=self.measure.only_grows)
+        best = query.score_of(lower) - SCORE_SLACK
         if query.min_jump is not None:
             np.fmax(needed, query.merit_of(best + query.min_jump), out=needed)
         if query.min_gain is not None:
@@ -63,7 +64,7 @@ class BoundFilter:
         return needed
 
     def _lower(self, nodes: Ints32, shape: Shape) -> Floats:
-        return self.measure.bounds(nodes, shape, self._extremes)[0]
+        return self.measure.lower_bounds(nodes, shape, self._extremes)
 
 
 class ExactScorer:

@@ -41,6 +41,7 @@ class Case(NamedTuple):
         flags = ["--measure", self.measure, "--pattern", self.pattern]
         flags += ["--tau", self.tau] if self.tau else []
         flags += {0: [], -1: ["--irreducible"]}.get(self.jump, ["--min-jump", self.jump])
+        flags += ["--bins", 10] * (self.measure == "total-correlation")
         # The jar scales series to unit vectors before it takes their distances.
         return flags + ["--transform", "unit"] * (self.measure == "euclidean")
 

@@ -1,5 +1,7 @@
 """Fitted weights, Gaussian information, lags, gains and selections against brute force."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -76,8 +78,7 @@ def test_a_selection_goes_on_from_search_to_search(measure, monkeypatch):
 @pytest.mark.parametrize("kind", [*KINDS, "near twins"])
 @pytest.mark.parametrize(("size", "count"), [(2, 400), (3, 120), (4, 45)])
 def test_the_best_subsets_of_many_series(kind, size, count):
-    from itertools import combinations
-
+    count = count // 2 if kind == "near twins" else count  # among which little can be ruled out
     series = made_up(kind, count, 80, seed=2)
     correlations, subsets = np.corrcoef(series), np.array([*combinations(range(1, count), size)])
     squares, shared = correlations[subsets[:, :, None], subsets[:, None]], correlations[0, subsets]

@@ -42,6 +42,7 @@ class Measure(ABC):
     pairs: Floats32
     own: Floats32  # what the diagonal would hold
     floors_pay = True  # whether a pass at a high threshold is much cheaper than one at a low
+    only_grows = False  # whether no further member can lower a score
 
     @abstractmethod
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None: ...
@@ -82,6 +83,9 @@ class Measure(ABC):
         The lower is -inf if such a group might have no score; the upper is NaN if there is no
         such group.
         """
+
+    def lower_bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> Floats:
+        return self.bounds(nodes, shape, extremes)[0]
 
     @abstractmethod
     def affinity(self, series: Ints32) -> Floats32:
@@ -125,6 +129,8 @@ class ProductMeasure(Measure):
 
 class CorrelationMatrixMeasure(ProductMeasure):
     """A function of the members' correlations, which no member's sign changes."""
+
+    only_grows = True
 
     def __init__(self, values: Floats, query: Query, resources: Resources) -> None:
         units = unit_vectors(values, resources.threads)

@@ -24,9 +24,16 @@ class Regression(CorrelationMatrixMeasure):
         return scores
 
     def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
-        limits, scratch = np.empty((2, len(nodes))), np.empty((shape.size, shape.size))
+        lower, upper = self._limits(nodes, extremes, 2)
+        return lower, upper
+
+    def lower_bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> Floats:
+        return self._limits(nodes, extremes, 1)[0]
+
+    def _limits(self, nodes: Ints32, extremes: Extremes, count: int) -> Floats:
+        limits, scratch = np.empty((count, len(nodes))), np.empty((nodes.shape[1],) * 2)
         _bound(extremes.low, extremes.high, self._spaces.plain.error, nodes, scratch, limits)
-        return limits[0], limits[1]
+        return limits
 
     @np.errstate(all="ignore")
     def promise(self, prefixes: Ints32, shape: Shape) -> Floats:
@@ -84,7 +91,7 @@ def _bound(
 ) -> None:
     """What a regression leaves can only rise with the diagonal of the correlations."""
     for at in range(len(nodes)):
-        for side in range(2):
+        for side in range(len(limits)):
             change = fill_middle(low, high, error, nodes[at], matrix)
             for i in range(len(matrix)):
                 matrix[i, i] += -change if side else change
