@@ -19,7 +19,7 @@ from codep_cli.errors import DataError, UsageError, require_at_least
 from codep_cli.keywords import public
 from codep_cli.messages import held_warnings, warn
 from codep_cli.options.check import CheckOptions
-from codep_cli.reading.confounds import confound_files, read_with_covariates
+from codep_cli.reading.confounds import confound_files, read_with_covariates, where_confounds_are
 from codep_cli.reading.formats.opening import is_path
 from codep_cli.reading.table.time_selection import rows_within
 from codep_cli.runtime.blocks import one_blas_thread
@@ -103,7 +103,10 @@ class CheckJob:
             raise UsageError("--max-error takes a ratio above 0, such as 3.")
         self._measure = measure_named(options["measure"]) if "measure" in options else None
         self._transforms = parse_transforms(get("transform"))
-        self._preparation = Preparation(self._transforms, get("missing", "auto"), keeps_gaps=True)
+        # A value that is made up for a gap would break a tight relation.
+        self._preparation = Preparation(
+            self._transforms, get("missing", "auto"), keeps_gaps=True, bridges=False
+        )
         self._resources = Resources.of(get("threads"), get("memory"))
         self.report = str(options["report"]) if "report" in options else None
 
@@ -116,7 +119,9 @@ class CheckJob:
     def run(self) -> Checked:
         options: Any = self.options
         with ExitStack() as job, one_blas_thread():
-            table = read_with_covariates(self.sources, self._resources, options, keep_empty=True)
+            table = read_with_covariates(
+                self.sources, self._resources, options, keep_empty=True, keep_rows=True
+            )
             relations, listed = self._relations(table.names)
             judge = self._judge(table, listed)
             judge.table.warn_now_and_last(job)
@@ -161,7 +166,7 @@ class CheckJob:
     def _judge(self, read: SeriesTable, listed: Sequence[Listed]) -> Judge:
         get, resources = self.options.get, self._resources
         resources.require((3 + 3 * bool(read.covariates)) * read.values.nbytes, "This check")
-        block = self._block(read)
+        block = self._block(where_confounds_are(read))
         size = get("window", min(_USUAL_WINDOW, max(FEWEST_ROWS, block.n_rows // 5)))
         if size > block.n_rows:
             raise DataError(
@@ -172,12 +177,16 @@ class CheckJob:
         # Staleness is judged on the rows as read, of which the last may since have been left out.
         read_ends = 1 + read.row_numbers.searchsorted(block.row_numbers[ends - 1])
         read_ends[-1] = read.n_rows
+        # The rows that stay stop too, when a confound or --missing has cost all the latest.
+        staying = np.full((1, read.n_rows), np.nan)
+        staying[0, read.row_numbers.searchsorted(block.row_numbers)] = block.row_numbers
+        stale = [stale_at(each, read_ends, size, get("stale")) for each in (read.values, staying)]
         return Judge(
             self._residuals(block, int(fit_ends[-1]) or block.n_rows),
             size,
             ends,
             fit_ends,
-            stale_at(read.values, read_ends, size, get("stale")),
+            stale[0] | stale[1],
             gives_moves(self._transforms),
             not is_frozen and "fit_to" not in self.options,
             self._measure,

@@ -17,7 +17,12 @@ from codep_cli.reading.formats.sources import as_utf8, decode, load
 from codep_cli.reading.text.delimited import read_text
 from codep_cli.runtime.resources import Resources
 
-_HEADER = re.compile(r'(?i)(?!.*~)(?:.*[,;\t])?"?(relation|headers1|a"?[,;\t]"?b)"?(?:[,;\t]|\s*$)')
+_HEADER = re.compile(
+    r'(?i)(?!.*~)(?:.*[,;\t])?[" ]*(relation|headers1|neighbour|a"?[,;\t]"?b)[" ]*(?:[,;\t]|\s*$)'
+)
+_KINDS = ({"relation"}, {"lheaders", "rheaders"}, {"headers1", "headers2"}, {"a", "b"})
+_FIT_COLUMNS = ("weights", "intercept", "rmse", "signs", "lags", "lag", "hedge_ratio")
+_LONE_CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,;]*))[,;\s]*')  # a line from a spreadsheet
 _FORMULA_GUARD = re.compile(r"'(?=\s*[-=+@])")  # which codep puts before such text in CSV
 
 
@@ -53,8 +58,17 @@ def listed_in(source: Any, names: Collection[str], resources: Resources) -> list
         raise DataError(f"{label} cannot be read: {str(error).splitlines()[0]}") from error
     if isinstance(table, pl.DataFrame):
         return list(_of_table(table, label, names))
-    lines = [(line.strip(), f"{label}, line {number}") for number, line in enumerate(table, 1)]
+    lines = [(_bare(line, names), f"{label}, line {at}") for at, line in enumerate(table, 1)]
     return [Listed(*line) for line in lines if line[0] and line[0][0] != "#"]
+
+
+def _bare(line: str, names: Collection[str]) -> str:
+    """Without the quotes and the empty cells that a spreadsheet adds."""
+    line = line.strip()
+    cell = _LONE_CELL.fullmatch(line)
+    if not cell or (line.endswith((",", ";")) and line.endswith(tuple(filter(None, names)))):
+        return line
+    return (cell[2] if cell[1] is None else cell[1].replace('""', '"')).strip()
 
 
 def _opened(path: str, label: str, resources: Resources) -> pl.DataFrame | list[str]:
@@ -63,6 +77,8 @@ def _opened(path: str, label: str, resources: Resources) -> pl.DataFrame | list[
         return pl.read_parquet(io.BytesIO(content.data[:]))
     if content.data[:4] == b"PK\x03\x04" and path != "-":
         table = read_frame(path, resources)
+        if len(table.names) == 1 and table.names[0].strip().lower() != "relation":
+            return [table.names[0], *(str(cell or "") for cell in table.columns[0])]
     else:
         text = decode(as_utf8(content, label, None).data[:], label).removeprefix("\ufeff")
         if start := re.match(r'\s*(\[\s*)?(\{\s*"|\]\s*$)', text):
@@ -77,17 +93,16 @@ def _opened(path: str, label: str, resources: Resources) -> pl.DataFrame | list[
 
 
 def _of_table(frame: pl.DataFrame, label: str, names: Collection[str]) -> Iterator[Listed]:
-    frame = frame.rename(str.lower)
-    kinds = ({"relation"}, {"lheaders", "rheaders"}, {"headers1", "headers2"}, {"a", "b"})
-    if len(frame) and not any(kind <= set(frame.columns) for kind in kinds):
+    columns = {name.strip().lower(): name for name in frame.columns}
+    if {"name", "neighbour"} <= columns.keys():
+        columns |= {"a": columns["name"], "b": columns["neighbour"]}
+    if len(frame) and not any(kind <= columns.keys() for kind in _KINDS):
         raise DataError(
             f"{label} has no column named relation, nor a and b. It must be what detect, a matrix "
             "list or check wrote, or have a relation on each line."
         )
-    used = set().union(
-        *kinds, ["weights", "intercept", "rmse", "signs", "lags", "lag", "hedge_ratio"]
-    )
-    frame = frame.select(name for name in frame.columns if name in used)
+    used = set(_FIT_COLUMNS).union(*_KINDS) & columns.keys()
+    frame = pl.DataFrame({name: frame[columns[name]] for name in used})
     for number, row in enumerate(frame.iter_rows(named=True), 1):
         place = f"{label}, row {number}"
         try:
@@ -111,10 +126,14 @@ def _of_row(row: Mapping[str, Any], place: str, names: Collection[str]) -> Liste
             )
         lags, signs = ([*map(int, _numbers(row.get(key)))] for key in ("lags", "signs"))
         text = relation_text([*left, *right], len(left) * bool(right), lags, signs)
-    if row.get("intercept") is None:  # a multipole's weights are not in the series' units
-        return Listed(text, place)
+    weights = _numbers(row.get("weights"))
     intercept, rmse = (_number(row.get(key)) for key in ("intercept", "rmse"))
-    return Listed(text, place, _numbers(row.get("weights")), intercept, rmse)
+    # A multipole's weights have a length of 1, and are not in the series' units.
+    if not weights or (
+        math.isnan(intercept) and math.isclose(math.hypot(*weights), 1, rel_tol=1e-6)
+    ):
+        return Listed(text, place)
+    return Listed(text, place, weights, intercept, rmse)
 
 
 def _of_pair(row: Mapping[str, Any], place: str, names: Collection[str]) -> Listed:
@@ -144,7 +163,9 @@ def _parted(text: str, names: Collection[str]) -> list[str]:
 
 def _numbers(cell: Any) -> tuple[float, ...]:
     if isinstance(cell, str):
-        cell = cell.removeprefix("'").split()
+        cell = (
+            cell.removeprefix("'").strip("[] ").replace(", ", " ").split()
+        )  # pandas writes [1, 2]
     return () if cell is None else tuple(map(float, cell))
 
 

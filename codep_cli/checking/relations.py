@@ -15,6 +15,7 @@ _TERM_END = re.compile(r"\s*(?:~|$)|\s+[-+](?:\s|$)")
 _LAG = re.compile(r"\s*\[\s*([-+]?\d+)\s*\]")
 _SIGN, _OPERATOR = re.compile(r"\s*([-+]?)\s*"), re.compile(r"\s*([-+~]|$)")
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*")|'([^']*)'|`([^`]*)`""")
+_LONGEST_LAG = 2**31
 
 Term = tuple[int, int, int]  # a series, its lag and its sign
 
@@ -77,6 +78,8 @@ class RelationParser:
             if found := None if at == len(text) else _LAG.match(text, at):
                 if (lag := -int(found[1])) < 0:
                     fail(found.start(1), "a lag counts back, as in B[-3].")
+                if lag > _LONGEST_LAG:
+                    fail(found.start(1), "no table has that many rows.")
                 at = found.end()
             if any((series, lag) == term[:2] for side in sides for term in side):
                 fail(start, f"{name!r} comes twice.")

@@ -43,8 +43,12 @@ def read_with_covariates(
     *,
     keep_empty: bool = False,
     whole_panel: bool = False,
+    keep_rows: bool = False,
 ) -> SeriesTable:
-    """With `whole_panel`, components come from all series, and not only from the `columns`."""
+    """With `whole_panel`, components come from all series, and not only from the `columns`.
+
+    With `keep_rows`, every row of the sources stays, and `where_confounds_are` is still to do.
+    """
     transforms, reading = parse_transforms(options.get("transform")), picked(options, AlignOptions)
     names, inputs = names_and_inputs(options.get("confounds"))
     regressors, columns = regressors_in(transforms), reading.get("columns")
@@ -65,7 +69,10 @@ def read_with_covariates(
         is_confound[matches("--confounds", names, table.names[:n_own])] = True
     except UsageError as error:
         raise UsageError(error.message.replace("no series", "no file or series")) from None
-    table = _on_rows_with(table, is_confound)
+    _require_shared_rows(table, is_confound)
+    if is_confound.any():  # without the rows that only the confounds have
+        deciding = np.arange(n_own) if keep_rows else ~is_confound
+        table = table.take_rows(np.asarray(~np.isnan(table.values)[deciding].all(axis=0)))
     own = table.take_series(np.flatnonzero(~is_confound))
     if not keep_empty:
         own = own.without_series(np.asarray(np.isnan(own.values).all(axis=1)), "no values")
@@ -77,8 +84,15 @@ def read_with_covariates(
     )
     if whole_panel and columns:
         own = own.take_series(np.array(select(own.names, columns, None)))
-    lacking = np.asarray(np.isnan(covariates.confounds).any(axis=0))
-    return replace(own, covariates=covariates).without_rows(lacking, "a confound has a gap")
+    own = replace(own, covariates=covariates)
+    return own if keep_rows else where_confounds_are(own)
+
+
+def where_confounds_are(table: SeriesTable) -> SeriesTable:
+    if not table.covariates:
+        return table
+    lacking = np.asarray(np.isnan(table.covariates.confounds).any(axis=0))
+    return table.without_rows(lacking, "a confound has a gap")
 
 
 def _read_confounds(
@@ -99,12 +113,11 @@ def _read_confounds(
     return read(replace(timing, aggregate="sum")) if timing.period else part, True
 
 
-def _on_rows_with(table: SeriesTable, is_confound: Bools) -> SeriesTable:
-    """Without the rows that only the confounds have."""
+def _require_shared_rows(table: SeriesTable, is_confound: Bools) -> None:
     if is_confound.all():
         raise UsageError("--confounds leaves no series.")
     if not is_confound.any():
-        return table
+        return
     present = ~np.isnan(table.values)
     has_series = np.asarray(present[~is_confound].any(axis=0))
     if not (has_series & present[is_confound].all(axis=0)).any():
@@ -113,4 +126,3 @@ def _on_rows_with(table: SeriesTable, is_confound: Bools) -> SeriesTable:
             f"{table.source}: no row has both the series and all confounds ({first_few(names)})."
             + table.resampling_advice()
         )
-    return table.take_rows(has_series)

@@ -157,6 +157,7 @@ class Preparation:
     n_dimensions: int | None = None
     partition: int = 0
     keeps_gaps: bool = False  # whether series that still have gaps stay, for some of their rows
+    bridges: bool = True  # whether `auto` then fills short gaps for a transform over time
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "missing", choose("--missing", self.missing, POLICIES))
@@ -210,7 +211,8 @@ def _without_gaps(table: SeriesTable, how: Preparation) -> SeriesTable:
         lacking = 2 * np.isnan(table.values).sum(axis=0) > table.n_series
         table = table.without_rows(lacking, "most series have a gap")
     elif how.keeps_gaps:
-        closures, carries = closed_rows(table, _or_outside(present)), look_back(transforms) > 0
+        closures = closed_rows(table, _or_outside(present))
+        carries = how.bridges and look_back(transforms) > 0
         table = _on_open_rows(table, closures, transforms, carries=carries, wholly=False)
     else:
         return _automatic(table, present, transforms)

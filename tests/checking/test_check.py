@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codep_cli import DataError, UsageError, check, detect
+from codep_cli import DataError, UsageError, check, detect, matrix
 from codep_cli.checking.relations import RelationParser, relation_text
 from tests.oracle.check import checked
 from tests.oracle.residuals import residuals
@@ -115,6 +115,26 @@ def test_live_series_are_judged_on_the_last_rows_when_most_others_are_dead(trans
     assert found["to"][0][:16] == str(TIMES[299])
 
 
+@pytest.mark.parametrize(
+    ("dead", "asked"),
+    [([2], {"confounds": "C"}), ([0, 1], {"confounds": "C"}), ([2], {"missing": "drop-rows"})],
+)
+def test_nothing_holds_on_old_rows_when_the_latest_are_left_out(dead, asked):
+    series = made_up("factors", 3, 300, seed=1)
+    for n_lost, status in ((2, "holds"), (30, "stale")):
+        series[dead, -n_lost:] = np.nan
+        assert check(framed(series), relation="A ~ B", **asked)["status"][0] == status
+
+
+@pytest.mark.parametrize(("row", "n_rows"), [(-20, 58), (-1, 59)])
+def test_a_gap_does_not_break_a_tight_relation_of_moves(row, n_rows):
+    b, c, noise = made_up("walks", 3, 400, seed=3)
+    series = np.array([b + c + 1e-4 * noise, b, c])
+    series[1, row] = np.nan
+    found = check(framed(series), relation="A ~ B + C", transform="diff")
+    assert (found["status"][0], found["n"][0]) == ("holds", n_rows)
+
+
 def test_a_series_is_stale_by_its_own_pace():
     series = made_up("factors", 2, 300, seed=2)
     series[1] = series[1, ::10].repeat(10)
@@ -176,6 +196,46 @@ def test_lines_frames_and_lists_of_pairs(tmp_path):
     assert found["intercept"][0] == pytest.approx((frame["A"] - 0.5 * frame["B"])[:840].mean())
 
 
+@pytest.mark.parametrize("asked", [{}, {"lags": "-2:2"}])
+def test_a_list_of_neighbours_is_read(tmp_path, asked):
+    a, c, noise = made_up("noise", 3, 200, seed=6)
+    frame = framed(np.array([a, a + noise / 9, c, c + noise / 9]))
+    matrix(frame, neighbours=1, **asked).write_csv(path := tmp_path / "list.csv")
+    assert check(frame, relations=path)["relation"].to_list() == [
+        "A ~ B",
+        "B ~ A",
+        "C ~ D",
+        "D ~ C",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"A ~ b, c"\r\n"A ~ ""-d"""\r\n',
+        '"A ~ b, c",,\r\n,,\r\nA ~ `-d`,,\r\n',
+        "Relation ;note\nA ~ b, c;x\nA ~ `-d`;y\n",
+        None,
+    ],
+)
+def test_relations_as_a_spreadsheet_saves_them(tmp_path, text):
+    frame = framed(made_up("factors", 3, 100, seed=7), ["A", "b, c", "-d"])
+    meant, path = ["A ~ b, c", 'A ~ "-d"'], tmp_path / f"list.{'csv' if text else 'xlsx'}"
+    if text:
+        path.write_text(text)
+    else:
+        pl.Series(meant).to_pandas().to_excel(path, header=False, index=False)
+    assert check(frame, relations=path)["relation"].to_list() == meant
+
+
+@pytest.mark.parametrize("weights", ["1 0.5", "[1.0, 0.5]"])
+def test_weights_without_an_intercept_are_kept(weights):
+    frame = sensors("none")
+    found = check(frame, relations=pl.DataFrame({"relation": "A ~ B", "weights": weights}))
+    assert found["weights"][0].to_list() == [1, 0.5]
+    assert found["intercept"][0] == pytest.approx((frame["A"] - 0.5 * frame["B"])[:840].mean())
+
+
 @given(
     names=st.lists(
         st.text("aA -+~[]1\"'\\#\n\xa0", max_size=5) | st.text(),
@@ -215,6 +275,7 @@ def test_relations_as_people_type_them(typed, meant):
         ("A ~ B +", "name is missing", 7),
         ("A + B", "other side", 5),
         ("A ~ B[3]", "counts back", 6),
+        ("A ~ B[-99999999999999999999]", "that many rows", 6),
         ("A ~ B + A", "twice", 8),
         ('A ~ "B" C', "is missing here", 7),
         ("A ~ B + C ~ A[-1]", "two sides", 10),
