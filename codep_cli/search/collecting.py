@@ -30,6 +30,7 @@ from codep_cli.search.tolerances import SCORE_SCALE, SCORE_SLACK
 from codep_cli.search.walks import CutFunction, Tally, Walk
 
 _ESTIMATE_AT = 250_000  # results, by when an estimate costs little beside the work already done
+_LAST_SCANS = 96  # in one step for a left side that lacks results
 _CLEARLY_OVER = 1.5  # an estimate this far past the limit is not just bad luck
 
 
@@ -221,6 +222,10 @@ class CandidateSink:
             return nodes, cut
         root = nodes[0, 0]
         run = int(np.argmax(nodes[:, 0] != root)) or len(nodes)
+        if self.problem.query.constrained and nodes.shape[1] == shape.size - 1:
+            # Its seeds may all have failed, so its first results must raise its cut soon.
+            is_full = results.lasts[0, root] > -math.inf
+            run = min(run, _LAST_SCANS * (8 if is_full else 1))
         return nodes[:run], lambda: max(cut(), results.bars_of(root, shape.size) - SCORE_SLACK)
 
     def offer(self, groups: Ints32, shape: Shape, cut: CutFunction) -> None:

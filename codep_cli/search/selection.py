@@ -6,14 +6,14 @@ from itertools import combinations
 import numpy as np
 
 from codep_cli.arrays import Bools, Ints, Ints32
-from codep_cli.runtime.checkpoint import Checkpoint
+from codep_cli.runtime.checkpoint import Arrays, Checkpoint
 from codep_cli.runtime.spilling import joined
 from codep_cli.search.problem import Problem
-from codep_cli.search.records import Records, record_type, rounded
+from codep_cli.search.records import Records, each_once, record_type, rounded
 from codep_cli.search.scores.measure import PairMask
 from codep_cli.series.standardise import unit_vectors
 
-_SHELF = "selected"
+_SHELF, _PENDING = "selected", "pending"
 _FIRST_DEPTH, _MOST_AT_ONCE = 256, 1_000_000  # results of one search
 _LOOK_AHEAD = 256
 
@@ -44,15 +44,22 @@ class Selection:
         self._barred: list[tuple[Ints, Ints]] = []
         self._searches, self._is_done, self._depth = 0, False, 0
         self._units = unit_vectors(problem.inputs.values) if self._query.distinct else np.empty(0)
+        self._alike: dict[int, Ints] = {}
         # By series, with a last entry for padding: in how many more results each may be.
         self._uses = np.full(problem.n_series + 1, self._query.max_per_series or np.inf, float)
         self._uses[[-1, *([] if problem.targets is None else problem.targets)]] = np.inf
         self._leads = np.zeros(problem.n_series)  # and of how many it may be the left side
         self._leads[self._query.members.series(problem.roots)] = self._query.per_target or np.inf
+        # Each left side has a ranked list under `--per-target`; otherwise all share one.
+        self._pending: Records = self.records()
+        self._goes_on = np.ones(problem.n_series if self._query.per_target else 1, bool)
+        self._asked = self._goes_on.copy()
         for (records,) in checkpoint.read(_SHELF) if checkpoint else ():
             self._searches += 1
             for at in range(len(records)):
                 self._keep(records[at : at + 1])
+        for pending, goes_on in checkpoint.read(_PENDING) if checkpoint else ():
+            self._pending, self._goes_on = pending, goes_on
 
     def records(self) -> Records:
         return joined([np.empty(0, record_type(self._query.pattern)), *self.kept.values()])
@@ -65,11 +72,12 @@ class Selection:
         barred = _BarredPairs(problem.inputs.excluded, tuple(self._barred), problem.n_series)
         inputs, growth = problem.inputs._replace(excluded=barred), 2 ** min(self._searches, 20)
         if query.per_target:
-            targets = np.flatnonzero(self._leads).astype(np.int32)
-            inputs = inputs._replace(
-                targets=targets, left_only=np.flatnonzero(self._uses[:-1] == 0)
-            )
-            self._depth = query.per_target + min(4 * growth, 1 + _MOST_AT_ONCE // len(targets))
+            # Only those whose lists are used up, as the others' still hold.
+            self._asked = self._goes_on & (self._leads > 0)
+            self._asked[self._lists_of(self._pending)] = False
+            targets, spent = np.flatnonzero(self._asked), np.flatnonzero(self._uses[:-1] == 0)
+            inputs = inputs._replace(targets=targets.astype(np.int32), left_only=spent)
+            self._depth = query.per_target + min(_FIRST_DEPTH, 4 * min(growth, 4))
             query = replace(query, top_k=None, per_target=self._depth)
         else:
             wanted = _FIRST_DEPTH * growth
@@ -81,23 +89,29 @@ class Selection:
 
     def take(self, ranked: Records, complete: bool) -> None:
         """Go down the results of that search, as far as none can be missing among them."""
-        before, lefts = len(self.kept), self._query.members.series(ranked["members"][:, 0])
-        lists = lefts if self._query.per_target else np.zeros(len(ranked), np.int64)
-        _, from_end, counts = np.unique(lists[::-1], return_index=True, return_counts=True)
-        ends = np.sort(
-            (len(ranked) - 1 - from_end)[counts == self._depth]
-        )  # of the lists cut short
-        start = 0
-        for end in [*ends, None]:
-            self._take_run(ranked[start : None if end is None else end + 1])
-            if end is None or not self._query.per_target or self._leads[lefts[end]]:
-                self._is_done = end is None or self._is_full()
+        before, counts = len(self.kept), np.bincount(self._lists_of(ranked), None, len(self._asked))
+        self._goes_on[self._asked] = counts[self._asked] == self._depth
+        ranked = each_once(joined([self._pending, ranked]))
+        lists, start = self._lists_of(ranked), 0
+        present, from_end = np.unique(lists[::-1], return_index=True)
+        for last in np.sort(len(ranked) - 1 - from_end[self._goes_on[present]]):
+            self._take_run(ranked[start : last + 1])
+            start = last + 1
+            if not self._query.per_target or self._leads[lists[last]]:
                 break
-            start = end + 1
+        else:
+            self._take_run(ranked[start:])
+            self._is_done = True
+        self._pending = ranked[start:][self._are_open(ranked["members"][start:])]
         self._searches += 1
-        if self._checkpoint and complete and not self._is_done:
+        if self._checkpoint and complete and not (self._is_done or self._is_full()):
             self._checkpoint.append(_SHELF, [self.records()[before:]])
-            self._checkpoint.save({"searches": self._searches})
+            pending: Arrays = [self._pending, self._goes_on]
+            self._checkpoint.save({"searches": self._searches}, {_PENDING: [pending]})
+
+    def _lists_of(self, records: Records) -> Ints:
+        lefts = self._query.members.series(records["members"][:, 0]).astype(np.int64)
+        return lefts * bool(self._query.per_target)
 
     def _is_full(self) -> bool:
         return len(self.kept) == self._query.top_k or not self._leads.any()
@@ -132,10 +146,15 @@ class Selection:
         if not query.per_target and len(spent := series[self._uses[series] == 0]):
             self._bar(spent, np.arange(self._problem.n_series))
         if query.distinct:
-            alike = rounded(np.abs(self._units[series] @ self._units.T)) >= rounded(query.distinct)
-            alike[np.arange(len(series)), series] = True
-            for some, others in combinations(map(np.flatnonzero, alike), 2):
+            for some, others in combinations(map(self._alike_to, series.tolist()), 2):
                 self._bar(some, others)
+
+    def _alike_to(self, series: int) -> Ints:
+        if series not in self._alike:
+            sizes = np.abs(self._units @ self._units[series])
+            sizes[series] = 1
+            self._alike[series] = np.flatnonzero(rounded(sizes) >= rounded(self._query.distinct))
+        return self._alike[series]
 
     def _bar(self, some: Ints, others: Ints) -> None:
         self._barred.append((some, others))

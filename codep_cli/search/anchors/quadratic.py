@@ -56,6 +56,7 @@ _TABLE_BYTES = 12_000_000
 _STEPS_DOWN = 50  # from 0 to the least value of the side for which a step is chosen
 _MOST_STEPS_DOWN = 85  # three rows' worth must fit under the top
 
+_CLEARLY_STRONGER = 0.01  # in g; no rounding of the other terms of a pull makes up for that
 _WORTH_A_LOOK = 4  # marked members; fewer are scanned in less time than a look ahead takes
 
 
@@ -235,6 +236,9 @@ def extend(
                 terms = free_terms(form, space, anchor, reaches[at])
             share = 1.0 if last else placed / (n_right - 1)
             marked = _mark_members(space, rows, others, side, terms, share, marks)
+            is_plain_cone = fixed.quadratic > 0 and not growth.flattened
+            if marked and is_plain_cone and placed == 1 and order != Order.ANY:
+                _unmark_stronger(rows.g, side[0], marks)
         found = marks.series[: list_marked(marks) if marked else 0]
         if table is not None and len(found) >= _WORTH_A_LOOK:
             found = found[: keep_hopeful(table, space, rows, others, side, fixed, found)]
@@ -316,6 +320,14 @@ def _mark_members(
         flags[d] = passes
         marked |= passes
     return marked
+
+
+@inlined
+def _unmark_stronger(g: Floats32, leader: int, marks: Marks) -> None:
+    """Those that would lead the pair themselves, which `_last_to_join` is slow to tell."""
+    flags, most = marks.flags, abs(g[leader]) + np.float32(_CLEARLY_STRONGER)
+    for d in range(len(g)):
+        flags[d] = flags[d] if abs(g[d]) <= most else 0
 
 
 @inlined

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from codep_cli.arrays import Floats, Floats32, Ints32
-from codep_cli.jit import scan_kernel
+from codep_cli.jit import inlined, scan_kernel
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest
 from codep_cli.search.anchors.schur import SchurGrower
 from codep_cli.search.query import Shape
@@ -68,8 +68,19 @@ def _bound(
             for j in range(i):
                 a, b = nodes[at, i], nodes[at, j]
                 strongest = max(strongest, low[a, b] - error, -high[a, b] - error)
-        middle = 1 - _smallest_eigenvalue(matrix, 1e-14)
+        if size < 4:
+            middle = _of_three(matrix[1, 0], matrix[-1, 0] * (size - 2), matrix[-1, 1] * (size - 2))
+        else:
+            middle = 1 - _smallest_eigenvalue(matrix, 1e-14)
         limits[0, at], limits[1, at] = max(middle - change, strongest), min(middle + change, 1.0)
+
+
+@inlined
+def _of_three(a: float, b: float, c: float) -> float:
+    """The score from three correlations, as the root of a cubic: right to about 1e-8."""
+    radius = math.sqrt((a * a + b * b + c * c) / 3)
+    cosine = max(-1.0, min(1.0, a * b * c / (radius * radius * radius))) if radius > 1e-9 else 0.0
+    return -2 * radius * math.cos((math.acos(cosine) + 2 * math.pi) / 3)
 
 
 @scan_kernel
