@@ -35,7 +35,7 @@ _SPECIAL = {
     "8,000 meters": lambda _: dataset("meters", None, 8000),
     "genes": genes,
     "10,000 x 30": lambda _: factor_returns(10_000, 30),
-    "1,000,000 rows": lambda _: factor_returns(30, 1_000_000),
+    "1,000,000 rows": lambda _: _noise(1_000_000, 30),
     "copies": lambda _: with_copies(factor_returns(200, 500)),
 }
 

@@ -40,6 +40,8 @@ from codep_cli.series.standardise import STRETCH, gram_error
 
 ROWS_AT_ONCE = 128  # series are padded with zeros to a multiple of this
 _BAND = 64
+_POINT_ROUNDING = 2e-7  # for each member, as a share of the lengths that make up a point
+_SUM_ROUNDING = 1e-5  # of a distance that is added up in float32 for `ROWS_AT_ONCE` rows at a time
 
 
 class ManhattanBounds(NamedTuple):
@@ -176,9 +178,10 @@ def _extend(
     for at in range(len(prefixes)):
         if count + n_series > len(out):
             return at, count
-        prefix, limit = prefixes[at], limits[at]
+        prefix, lengths = prefixes[at], 0.0
         for member in prefix:
-            limit += error * metric.lengths[member]
+            lengths += metric.lengths[member]
+        limit = limits[at] + error * lengths
         first = metric.ranks[prefix[-1]] + 1
         if order == Order.ANY or width == weights.n_left:
             mirrored = weights.n_left == weights.n_right and order == Order.CANONICAL
@@ -189,12 +192,14 @@ def _extend(
             _place_point(metric.series, prefix, weights, point)
         for found in range(list_marked(marks)):
             member = marks.series[found]
-            allowed = limit + error * metric.lengths[member]
+            own = metric.lengths[member]
             write_extension(prefix, member, out[count])
             if width + 1 == size:
+                allowed = limits[at] * (1 + _SUM_ROUNDING)
+                allowed += _POINT_ROUNDING * size * max(weights.left, 1.0) * (lengths + own)
                 count += _is_within(point, metric.series[member], allowed)
             else:
-                count += not _is_hopeless(metric, weights, out[count], allowed)
+                count += not _is_hopeless(metric, weights, out[count], limit + error * own)
     return len(prefixes), count
 
 

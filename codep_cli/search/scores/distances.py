@@ -19,7 +19,7 @@ from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import Extremes, Measure, Refreshable
 from codep_cli.search.scores.products import Products, lazy_products, pair_sums, side_product
 from codep_cli.search.tolerances import LOST_DIGITS, TOP_MERIT, UNDERFLOW
-from codep_cli.series.standardise import scale_to_one, series_blocks
+from codep_cli.series.standardise import STRETCH, scale_to_one, series_blocks
 
 _CENTRE_SAMPLE = 15
 _HEADROOM = 256  # a power of two, by which terms shrink so that no sum of them overflows
@@ -86,11 +86,21 @@ def difference(sides: Sides, group: Ints32, n_left: int, scratch: Floats) -> Non
     Members are added whole, as often as their weight says, and each sum's rounding error is kept.
     So a shared offset, or a huge series on both sides, cancels without a trace.
     """
-    totals, lost, n_right = scratch[0], scratch[1], len(group) - n_left
+    for start in range(0, scratch.shape[1], STRETCH):  # which stays in the cache
+        _fill_difference(
+            sides, group, n_left, start, scratch[0, start : start + STRETCH], scratch[1]
+        )
+
+
+@inlined
+def _fill_difference(
+    sides: Sides, group: Ints32, n_left: int, start: int, totals: Floats, lost: Floats
+) -> None:
+    n_right = len(group) - n_left
     for row in range(len(totals)):
         totals[row] = lost[row] = 0.0
     for place in range(len(group)):
-        member, sign = sides.values[group[place]], (1 if place < n_left else -1) / _HEADROOM
+        member, sign = sides.values[group[place], start:], (1 if place < n_left else -1) / _HEADROOM
         for _ in range(1 if not sides.means else n_right if place < n_left else n_left):
             for row in range(len(totals)):
                 before, term = totals[row], sign * member[row]
