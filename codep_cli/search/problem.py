@@ -12,10 +12,10 @@ from codep_cli.runtime.paging import bands
 from codep_cli.runtime.resources import Resources
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.search.anchor_walk import AnchorWalk
+from codep_cli.search.anchors.jumps import JUMPS_FROM, LEAST_JUMP, JumpWalk
 from codep_cli.search.anchors.quadratic_grower import QuadraticGrower
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest, Order
 from codep_cli.search.cluster_walk import ClusterTree, ClusterWalk, build_tree
-from codep_cli.search.jump_walk import JUMPS_FROM, LEAST_JUMP, JumpWalk
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import Measure, PairMask, ProductMeasure, prepare_measure
 from codep_cli.search.scoring import BoundFilter, ExactScorer, Roles

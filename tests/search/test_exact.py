@@ -10,7 +10,7 @@ from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors import quadratic as lookahead
 from codep_cli.search.anchors import quadratic_grower, spaces
 from codep_cli.search.anchors.entropies import ENTROPY_ERROR
-from codep_cli.search.jump_walk import JumpWalk
+from codep_cli.search.anchors.jumps import JumpWalk
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.measure import prepare_measure
 from codep_cli.series.standardise import unit_vectors
