@@ -9,7 +9,6 @@ from codep_cli.arrays import Floats, Ints32
 from codep_cli.errors import UsageError
 from codep_cli.jit import working_seconds
 from codep_cli.messages import warn
-from codep_cli.runtime.blocks import ignore_progress
 from codep_cli.runtime.timing import SlowJobWarner
 from codep_cli.search.collecting import (
     BestCollector,
@@ -160,8 +159,10 @@ class Search:
             return True
         cut, before = sink.cut(shape, floor), sink.n_collected
         walk = problem.walk(shape, cut())
-        probe = Pass(walk, PassKey(shape, cut(), walk.setting), cut, ignore_progress)
         frontier = Frontier(first_blocks(walk, cut(), _PROBED * _PROBED)[::_PROBED])
+        key, skipped = PassKey(shape, cut(), walk.setting), frontier.done
+        probe = Pass(walk, key, cut, lambda share: self._report(share - skipped))
+        self._announce(shape, again=False)
         while frontier and not sink.is_late():
             ThreadRunner(sink).advance(probe, frontier, sink.is_late)
         expected = _PROBED * (sink.n_collected - before)
