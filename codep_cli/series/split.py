@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Ints
+from codep_cli.series.one_factor import with_other_noise
 from codep_cli.series.standardise import is_constant
 from codep_cli.series.table import SeriesTable
-from codep_cli.series.transforms import Transform, removal_for, rescaled, transformed
+from codep_cli.series.transforms import Transform, regressors_in, removal_for, rescaled, transformed
 
 
 class Split(NamedTuple):
@@ -68,8 +69,16 @@ class Split(NamedTuple):
     def with_residuals(self, others: Floats) -> Floats:
         """What would be searched, had the fitted part come with these in place of its own."""
         assert self.unremoved is not None
-        table = self.unremoved.with_values(self.unremoved.values - self.residuals + others)
-        return transformed(table, self.transforms, over_time=False).values
+        table, residuals = self.unremoved, self.residuals
+        values = table.values - residuals + others
+        known = [each for each in self.transforms if each.name != "residual:mean"]
+        if len(known) < len(self.transforms) and "residual:pca" not in regressors_in(known):
+            removal = removal_for(table, known)
+            rest = (removal(table) if removal else table).values
+            replaced = np.asarray((others != residuals).any(axis=1))
+            if (drawn := with_other_noise(rest, replaced, others)) is not None:
+                values = table.values - rest + drawn
+        return transformed(table.with_values(values), self.transforms, over_time=False).values
 
 
 def rescaled_alike(values: Floats, model: Floats, transforms: Sequence[Transform]) -> Floats:

@@ -166,6 +166,20 @@ def test_one_factor_alone_passes_by_chance_and_a_planted_triple_surely(transform
     assert least_p(planted) == 0.1
 
 
+@pytest.mark.parametrize("asked", [{}, {"target": "s1", "measure": "r2"}])
+def test_unequal_shares_in_one_factor_pass_by_chance_on_many_rows(asked):
+    def least_p(seed, planted=0):
+        noise = np.random.default_rng(seed).standard_normal((3000, 11))
+        series = noise[:, :1] * np.linspace(2.5, 0.2, 10) + noise[:, 1:]
+        series[:, 1] += planted * (noise[:, 4] + noise[:, 5])
+        frame = pl.DataFrame(series, [f"s{at}" for at in range(10)])
+        found = detect(frame, transform="residual:mean", null=9, top_k=1, threads=1, **asked)
+        return found.results["p_value"].min() or 1
+
+    assert np.mean([least_p(seed) <= 0.1 for seed in range(20)]) <= 0.35
+    assert least_p(0, planted=0.5) == 0.1
+
+
 def test_a_common_factor_is_named_when_everything_passes(caplog):
     detect(one_factor(0).T, null=19, top_k=20)
     assert "residual:mean" in caplog.text
