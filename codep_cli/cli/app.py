@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
@@ -35,6 +36,7 @@ class Command(NamedTuple):
     arguments: list[inspect.Parameter]
     summary: str
     example: str
+    leading: str  # the keywords of the few flags that most people need, which head its help
 
 
 def _argument(name: str, kind: Any, help: str, **shown: Any) -> inspect.Parameter:
@@ -54,6 +56,7 @@ COMMANDS = [
         [_argument("files", list[str] | None, _SERIES_FILES, metavar="FILE")],
         "Find every small group of series that tracks another, exactly.",
         "prices.csv --transform log-returns --pattern 1,2 --tau 0.7",
+        "transform measure pattern target top_k min_jump holdout report output",
     ),
     Command(
         "check",
@@ -63,6 +66,7 @@ COMMANDS = [
         [_argument("files", list[str], _SERIES_FILES, metavar="FILE...")],
         "Tell whether relations that you know still hold, or have drifted or stopped.",
         'prices.csv --transform log-returns --relation "USD ~ CNY + INR" --exit-code',
+        "relation relations transform fit_to window exit_code report output",
     ),
     Command(
         "stream",
@@ -81,6 +85,7 @@ COMMANDS = [
         ],
         "Tell when a group of series starts or stops tracking another, on a live feed.",
         "history.csv updates.csv --transform log-returns --window 250 --tau 0.9",
+        "transform window tau pattern min_jump slot state output",
     ),
     Command(
         "pairwise",
@@ -93,6 +98,7 @@ COMMANDS = [
         ],
         "Tell how two series are related, linearly or not.",
         "prices.csv --columns USD,GBP --transform log-returns",
+        "columns transform measure lags permutations plot",
     ),
     Command(
         "matrix",
@@ -102,6 +108,7 @@ COMMANDS = [
         [_argument("files", list[str], _SERIES_FILES, metavar="FILE...")],
         "Score every pair of series: distances to cluster on, or the closest pairs.",
         "prices.csv --transform log-returns --measure nvi -o distances.csv",
+        "transform measure top_k against fdr clusters plot output",
     ),
     Command(
         "feature-distance",
@@ -119,6 +126,7 @@ COMMANDS = [
         ],
         "Measure how far apart assets are by what describes them: sector, size, loadings.",
         "panel.csv --select Sector --select Cap --neighbours 5",
+        "select scale metric neighbours clusters output",
     ),
     Command(
         "inspect",
@@ -136,6 +144,7 @@ COMMANDS = [
         "Show how files are read, what is left out, and which series look faulty.\n\n"
         "With -o or --format, write a table with a row for each series.",
         "prices.csv",
+        "columns index layout na output",
     ),
 ]
 
@@ -218,7 +227,9 @@ def _add(command: Command) -> None:
         raise typer.Exit(run_command(command.runner, arguments, keywords, flags))
 
     every = options_in(command.options) | options_in(command.flags)
-    parameters = [*command.arguments, *map(_parameter, sorted(every.values(), key=_panel_order))]
+    leading = [replace(every.pop(word), panel="Most used") for word in command.leading.split()]
+    options = [*leading, *sorted(every.values(), key=_panel_order)]
+    parameters = [*command.arguments, *map(_parameter, options)]
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = {each.name: each.annotation for each in parameters}
     callback.__doc__ = f"{command.summary}\n\nExample: codep {command.name} {command.example}"

@@ -1,9 +1,12 @@
 """Flags that are given twice, and keywords that are empty or None."""
 
+import re
+
 import polars as pl
 import pytest
 
 from codep_cli import UsageError, detect, feature_distance, matrix, pairwise
+from codep_cli.cli.app import COMMANDS
 
 
 def test_a_flag_that_is_given_twice_loses_nothing_in_silence(codep, fixtures):
@@ -44,3 +47,13 @@ def test_none_is_the_default(fixtures, job):
     assert job(fixtures / "prices.csv", **given, **unset).equals(
         job(fixtures / "prices.csv", **given)
     )
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_the_help_leads_with_a_few_flags_and_lists_each_once(codep, command):
+    _, _, _, first, *others = codep(command.name, "-h").stdout.split("╭─ ")
+    leading, rest = (re.findall(r"^│ (--[\w-]+)", text, re.M) for text in (first, "".join(others)))
+    assert first.startswith("Most used")
+    assert 4 < len(leading) < 10
+    assert "--threads" in set(rest) - set(leading)
+    assert not set(leading) & set(rest)
