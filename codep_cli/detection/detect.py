@@ -30,6 +30,7 @@ from codep_cli.search.problem import SearchContext
 from codep_cli.search.scores.measure import search_bytes
 from codep_cli.search.significance import SURROGATE_COPIES
 from codep_cli.search.walks import LOADING, READING, STAGES
+from codep_cli.series.flatness import warn_of_flat
 from codep_cli.series.gaps import FEWEST_ROWS, Preparation, block_of
 from codep_cli.series.residuals import COPIES_TO_FIT
 from codep_cli.series.split import Split
@@ -192,6 +193,8 @@ class DetectJob:
     def _read(self) -> SeriesTable:
         options: Any = self.options
         table = read_with_covariates(self.sources, self._resources, options)
+        if "max_flat" not in options:
+            warn_of_flat(table)
         if (np.diff(table.positions) < 0).any():
             table = table.take_series(np.argsort(table.positions))
         copies = 1 + bool(self._preparation.transforms) + ("holdout" in options)

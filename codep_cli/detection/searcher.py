@@ -10,6 +10,7 @@ import polars as pl
 
 from codep_cli.arrays import Bools, Floats, Ints32
 from codep_cli.detection.advice import warn_of_hidden
+from codep_cli.detection.doubts import tell_doubts
 from codep_cli.detection.formatting import Findings, ResultFormatter, ResultLayout
 from codep_cli.detection.parameters import parameters_of
 from codep_cli.detection.query_spec import QuerySpec
@@ -106,6 +107,8 @@ class Searcher:
                     formatter.surrogate_bests = self._surrogates(found, split)
         parameters = parameters_of(self.sources, query, self.options)
         formatter.keep_only_scoring(many=len(found.results) > table.n_series)
+        with one_blas_thread(), stopwatch.stage(WRITING):
+            tell_doubts(found, formatter, split, self.options)
         return Findings.of(found, split, formatter, parameters, diagnosis.trends, estimate)
 
     def _search(

@@ -93,6 +93,10 @@ class SeriesOptions(AlignOptions, total=False):
             "NAMES|FILE", "Regress these series out of all others, and leave them out. Repeatable."
         ),
     ]
+    max_flat: Annotated[
+        float | None,
+        _preparing("SHARE", "Leave out series with one value on more than this share of rows."),
+    ]
 
 
 class WindowOptions(TypedDict, total=False):

@@ -17,6 +17,7 @@ from codep_cli.reading.names import words_in
 from codep_cli.reading.series import read_series
 from codep_cli.runtime.resources import Resources
 from codep_cli.series.diagnosis import Diagnosis, SpikeCheck, diagnose
+from codep_cli.series.flatness import warn_of_flat
 from codep_cli.series.residuals import COPIES_TO_FIT
 from codep_cli.series.steps import PairSteps, transformed_for_pairs
 from codep_cli.series.table import SeriesTable
@@ -76,6 +77,8 @@ def read_for_pairs(
         sources, resources, options, keep_empty=True, whole_panel=_names_two(options)
     )
     table.warn_now_and_last(job)
+    if "max_flat" not in options:
+        warn_of_flat(table)
     _require_room(table, transforms, resources)
     return table
 

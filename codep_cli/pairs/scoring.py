@@ -190,7 +190,9 @@ class Scoring:
         measure = query.measure
         if layout.fdr or measure.for_levels:
             is_timed = query.is_over_time or table.index.dtype.kind == "M"
-            traits["test"] = PairTest(sample.values, measure, len(self.lags) or 1, is_timed)
+            traits["test"] = PairTest(
+                sample.values, measure, len(self.lags) or 1, is_timed, table.fitted_share
+            )
         if measure.for_levels:
             traits["details"] = partial(self._hedges, measure)
         if measure.keeps_sign and not (layout.cleans or sample.have_the_same_gaps()):

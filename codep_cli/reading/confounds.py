@@ -18,6 +18,7 @@ from codep_cli.reading.series import read_inputs, read_parts
 from codep_cli.reading.table.input_series import InputSeries, only_one_series
 from codep_cli.reading.table.time_selection import TimeSelection
 from codep_cli.runtime.resources import Resources
+from codep_cli.series.flatness import without_flat
 from codep_cli.series.table import Covariates, SeriesTable
 from codep_cli.series.transforms import KINDS, Transform, parse_transforms, regressors_in
 
@@ -53,7 +54,8 @@ def read_with_covariates(
     names, inputs = names_and_inputs(options.get("confounds"))
     regressors, columns = regressors_in(transforms), reading.get("columns")
     if not (regressors or names or inputs):
-        return read_inputs(sources, resources, keep_empty=keep_empty, **reading).table
+        table = read_inputs(sources, resources, keep_empty=keep_empty, **reading).table
+        return without_flat(table, options.get("max_flat"))
     if whole_panel := whole_panel and any(name.startswith("residual") for name in regressors):
         reading.pop("columns", None)
     elif columns:
@@ -74,6 +76,7 @@ def read_with_covariates(
         deciding = np.arange(n_own) if keep_rows else ~is_confound
         table = table.take_rows(np.asarray(~np.isnan(table.values)[deciding].all(axis=0)))
     own = table.take_series(np.flatnonzero(~is_confound))
+    own = without_flat(own, options.get("max_flat"))
     if not keep_empty:
         own = own.without_series(np.asarray(np.isnan(own.values).all(axis=1)), "no values")
     covariates = Covariates(

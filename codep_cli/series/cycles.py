@@ -1,6 +1,7 @@
 """Cycles such as the year or the day: where in one each row lies, and whether series share one."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -85,12 +86,20 @@ def cycle_of(table: SeriesTable, name: str, n_rows: float = 0) -> Cycle:
     return replace(cycle, known=np.unique(cycle.places(table)))
 
 
-def shared_cycle(table: SeriesTable) -> tuple[str, float] | None:
-    """The transform that removes a cycle which explains most of most series, and that share."""
+class SharedCycle(NamedTuple):
+    """A cycle that explains most of most series."""
+
+    transform: str  # that removes it
+    share: float
+    rest: Floats  # what it leaves of some of the series, on their first rows
+
+
+def shared_cycle(table: SeriesTable) -> SharedCycle | None:
     if table.n_rows < _FEWEST_ROWS:
         return None
     table = table if table.index.dtype.kind == "M" else table.take_rows(slice(_SAMPLED_ROWS))
     table = table.take_series(np.arange(0, table.n_series, -(-table.n_series // _SAMPLED_SERIES)))
+    in_order = table
     if table.index.dtype.kind == "M":
         span, step = _span_and_step(table)
         cycles = {
@@ -107,7 +116,14 @@ def shared_cycle(table: SeriesTable) -> tuple[str, float] | None:
         cycles = _strongest_cycle(values)
     shares = {name: _share_explained(values, cycle.waves(table)) for name, cycle in cycles.items()}
     best = max(shares, key=shares.__getitem__, default=None)
-    return (best, shares[best]) if best and shares[best] > 0.5 else None
+    if not (best and shares[best] > 0.5):
+        return None
+    waves, first = cycles[best].waves(table), in_order.take_rows(slice(_SAMPLED_ROWS))
+    weights = np.linalg.lstsq((waves - waves.mean(axis=1, keepdims=True)).T, values.T)[0]
+    # The weights are in units of the sampled rows, whose squares add up to 1.
+    units = unit_vectors(in_order.values)[:, : first.n_rows]
+    units *= (in_order.n_rows / table.n_rows) ** 0.5
+    return SharedCycle(best, shares[best], units - weights.T @ cycles[best].waves(first))
 
 
 def _span_and_step(table: SeriesTable) -> tuple[float, float]:

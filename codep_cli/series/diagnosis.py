@@ -49,24 +49,20 @@ class Diagnosis(NamedTuple):
 
 def diagnose(table: SeriesTable, *, threads: int = 1, outliers_matter: bool = True) -> Diagnosis:
     """Tell the user of any such shape."""
-    persistence, suspect = np.empty(table.n_series), np.empty(table.n_series, np.bool_)
     values = np.require(table.values, np.float64, ["C", "W"])
-
-    def fill(part: slice) -> None:
-        _fill_shapes(values[part], persistence[part], suspect[part])
-
-    run_blocks(fill, series_blocks(values), threads)
-    known = persistence[~np.isnan(persistence)]
-    median = float(np.median(known)) if len(known) else 0.0
+    median, suspect = _shapes(values, threads)
+    beyond_cycle = median
     if cycle := shared_cycle(table):
         warn(
-            f"A shared cycle explains {cycle[1]:.0%} of a typical series, and makes unrelated ones "
-            f"correlate. To remove it, use --transform {cycle[0]}."
+            f"A shared cycle explains {cycle.share:.0%} of a typical series, and makes unrelated "
+            f"ones correlate. To remove it, use --transform {cycle.transform}."
         )
-    elif median > TREND:
+        beyond_cycle = _shapes(cycle.rest, 1)[0]
+    if beyond_cycle > TREND:
         warn(
-            f"The series trend (median lag-1 autocorrelation {min(median, 1):.3f}), and unrelated "
-            "trends correlate strongly. To compare moves, use --transform log-returns or diff."
+            f"The series trend (median lag-1 autocorrelation {min(beyond_cycle, 1):.3f}), and "
+            "unrelated trends correlate strongly. To compare moves, use --transform log-returns or "
+            "diff. If the levels are what matters, test the results on later rows."
         )
     held = np.zeros(table.n_series)
     if outliers_matter and suspect.any():
@@ -100,6 +96,18 @@ def warn_of_spikes(results: Iterable[SpikeCheck]) -> None:
     if found:
         lead = "A result rests" if len(found) == 1 else f"{len(found)} leading results rest"
         warn(f"{lead} on a row or two: {first_few(found)}. {_REMEDY}")
+
+
+def _shapes(values: Floats, threads: int) -> tuple[float, Bools]:
+    """The median lag-1 autocorrelation, and the series that spikes may dominate."""
+    persistence, suspect = np.empty(len(values)), np.empty(len(values), np.bool_)
+
+    def fill(part: slice) -> None:
+        _fill_shapes(values[part], persistence[part], suspect[part])
+
+    run_blocks(fill, series_blocks(values), threads)
+    known = persistence[~np.isnan(persistence)]
+    return float(np.median(known)) if len(known) else 0.0, suspect
 
 
 def _spikes(values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Removes what is already known from series, in one least-squares fit: see docs/transforms.md."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,10 @@ class _Design(NamedTuple):
 
     phases: Ints  # of each row
     regressors: Floats
+
+    @property
+    def n_coefficients(self) -> int:
+        return len(np.unique(self.phases)) + len(self.regressors)
 
     def adding(self, more: Floats) -> "_Design":
         return self._replace(regressors=np.vstack([self.regressors, more]))
@@ -76,6 +80,7 @@ class Removal:
     _components: list[_Components]
     _fit: _Fit
     _explained: NDArray[np.bool_]  # the series of which nothing is left
+    _share: float  # the coefficients beyond the mean, per row
 
     @classmethod
     def fitted(cls, table: SeriesTable, asked: Regressors) -> "Removal":
@@ -91,7 +96,8 @@ class Removal:
             design = design.adding(components[-1].of(panel, design))
         fit = _fitted(table.values, design)
         largest = np.fmax.reduce(np.abs(fit.residuals(table.values, design)), axis=1)
-        return cls(cycles, trend, components, fit, largest < _EXPLAINED)
+        share = (design.n_coefficients - 1) / table.n_rows
+        return cls(cycles, trend, components, fit, largest < _EXPLAINED, share)
 
     def __call__(self, table: SeriesTable) -> SeriesTable:
         """The residuals of the same series, in their own units."""
@@ -101,7 +107,7 @@ class Removal:
         rest = self._fit.residuals(table.values, design)
         rest /= self._fit.scales
         rest[self._explained] *= 0
-        return table.with_values(rest)
+        return replace(table.with_values(rest), fitted_share=self._share)
 
 
 def _panel(table: SeriesTable) -> Floats:
@@ -135,7 +141,7 @@ def _require_room(table: SeriesTable, design: _Design, n_components: int, n_seri
             f"or more here, and there are {n_series:,}. Among so few, it would make up relations. "
             "Use --confounds, or fewer components."
         )
-    count = len(np.unique(design.phases)) + len(design.regressors) + n_components
+    count = design.n_coefficients + n_components
     if table.n_rows < count + _SPARE_ROWS:
         raise DataError(
             f"{table.source}: {table.n_rows:,} rows are too few to remove a fit with {count:,} "

@@ -122,3 +122,15 @@ def test_a_checkpoint_and_a_tree_give_the_same_list(tmp_path):
 def test_bad_requests(options, words):
     with pytest.raises(UsageError, match=words):
         matrix(persistent(20, 3, 0, 0), **options)
+
+
+def test_each_confound_costs_the_test_a_row():
+    """The p-value of a partial correlation is that of the slope in the full regression."""
+    values = np.random.default_rng(3).normal(size=(20, 10))
+    values[:, :2] += 3 * (-1) ** np.c_[:20]  # samples that alternate have no memory
+    found = matrix(values, measure="pearson", confounds="s[2-9]", fdr=0.5)
+    design = np.c_[values[:, 1:], np.ones(20)]
+    slopes, (squares,) = np.linalg.lstsq(design, values[:, 0])[:2]
+    t = slopes[0] / np.sqrt(squares / 10 * np.linalg.inv(design.T @ design)[0, 0])
+    # The allowance for a memory that 20 rows cannot show costs a further 0.06 of a row.
+    assert found["p_value"].to_list() == pytest.approx([2 * stats.t.sf(t, 10)], rel=0.1)

@@ -17,8 +17,14 @@ from codep_cli.series.unit_root import engle_granger_p
 class PairTest:
     """Tests whether the two series of a pair are unrelated, at each of `n_lags` lags."""
 
-    def __init__(self, values: Floats, measure: PairMeasure, n_lags: int, is_timed: bool) -> None:
-        """`is_timed` is whether the rows are known to be times, and not samples."""
+    def __init__(
+        self, values: Floats, measure: PairMeasure, n_lags: int, is_timed: bool, fitted_share: float
+    ) -> None:
+        """`is_timed` is whether the rows are known to be times, and not samples.
+
+        Each coefficient that was removed from the series costs a row: `fitted_share` of them all.
+        """
+        self._free_share = 1 - fitted_share
         self._values, self.measure = values, measure
         self._n_lags, self._is_timed = n_lags, is_timed
 
@@ -32,7 +38,7 @@ class PairTest:
         rows = np.empty(len(strength))
         a, b, shared = map(np.array, (pairs.a, pairs.b, pairs.shared))
         _fill_effective_rows(self._memories, a, b, shared, rows)
-        return self._p_values(strength, rows)
+        return self._p_values(strength, rows * self._free_share)
 
     def least_evidence(self, p: float) -> float:
         """No pair with less has this p-value, however many rows it shares."""

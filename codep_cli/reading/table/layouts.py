@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from codep_cli.arrays import Floats
-from codep_cli.messages import warn
+from codep_cli.messages import note, warn
 from codep_cli.options.shared import ReadOptions
 from codep_cli.reading.formats.memory import pandas_index, pandas_names
 from codep_cli.reading.names import words_in
@@ -206,7 +206,7 @@ def _layout_shown(frame: RawTable, options: ReadOptions) -> str | None:
             return "rows"
     counts = [str(count) for count in range(len(titles) + 1)]
     if frame.series_in_rows or not frame.has_header or titles in (counts[:-1], counts[1:]):
-        warn(
+        (note if frame.series_in_rows else warn)(
             f"{frame.label} is read with a series on each line, its name first. If each column is "
             "one, give --layout columns."
         )
