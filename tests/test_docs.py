@@ -12,17 +12,19 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def commands_in(text):
+    """The words of each command on the fixtures, and the status that it should exit with."""
+    for line in text.replace("\\\n", " ").splitlines():
+        command = re.search(r"(?:^|\$ |\.venv/bin/)codep (.*fixtures/.*)", line)
+        # A cluster of the reader's own is not to be had here.
+        if command and "tcp://" not in line:
+            yield shlex.split(command[1], comments=True), 4 if "# exits with 4" in line else 0
+
+
 def examples(page):
-    """In order: each Python block, and each command on the fixtures as a list of words."""
+    """In order: each Python block, and each command."""
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
-        if language == "python":
-            yield block
-            continue
-        for line in block.replace("\\\n", " ").splitlines():
-            command = re.search(r"(?:^|\$ |\.venv/bin/)codep (.*fixtures/.*)", line)
-            # A cluster of the reader's own is not to be had here.
-            if command and "tcp://" not in line:
-                yield shlex.split(command[1], comments=True)
+        yield from [block] if language == "python" else commands_in(block)
 
 
 @pytest.mark.parametrize(
@@ -35,8 +37,9 @@ def test_examples_run(page, codep, fixtures):
         if isinstance(example, str):
             exec(example, names)
         else:
-            result = codep(*example)
-            assert result.exit_code == 0, (example, result.stderr)
+            words, status = example
+            result = codep(*words)
+            assert result.exit_code == status, (words, result.stderr)
 
 
 def test_ci_runs_the_readme_s_test_command():
