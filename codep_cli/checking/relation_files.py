@@ -84,9 +84,11 @@ def _opened(path: str, label: str, resources: Resources) -> pl.DataFrame | list[
         if start := re.match(r'\s*(\[\s*)?(\{\s*"|\]\s*$)', text):
             read: Any = pl.read_json if start[1] else pl.read_ndjson
             return read(io.StringIO(text), infer_schema_length=None)
-        if not _HEADER.match(text.lstrip().partition("\n")[0]):
-            return re.split(r"\r\n?|\n", text)
-        if "\n" not in text.strip():
+        lines = re.split(r"\r\n?|\n", text)
+        filled = [line.strip() for line in lines if line.strip() and not line.startswith("sep=")]
+        if not (filled and _HEADER.match(filled[0])):
+            return lines
+        if len(filled) == 1:
             return []
         table = read_text(content, label, {"header": True}, resources, lambda *_: True)
     return pl.DataFrame([table.columns[at].alias(name) for at, name in enumerate(table.names)])
@@ -109,7 +111,7 @@ def _of_table(frame: pl.DataFrame, label: str, names: Collection[str]) -> Iterat
             if any(cell is not None for cell in row.values()):
                 yield _of_row(row, place, names)
         except (ValueError, TypeError):
-            raise DataError(f"{place}: its names, signs, lags or weights cannot be read.") from None
+            raise DataError(f"{place}: its names, signs, lags or fit cannot be read.") from None
 
 
 def _of_row(row: Mapping[str, Any], place: str, names: Collection[str]) -> Listed:
@@ -133,7 +135,9 @@ def _of_row(row: Mapping[str, Any], place: str, names: Collection[str]) -> Liste
         math.isnan(intercept) and math.isclose(math.hypot(*weights), 1, rel_tol=1e-6)
     ):
         return Listed(text, place)
-    return Listed(text, place, weights, intercept, rmse)
+    if math.isinf(intercept) or math.isinf(rmse):
+        raise ValueError
+    return Listed(text, place, weights, intercept, math.nan if math.isnan(intercept) else rmse)
 
 
 def _of_pair(row: Mapping[str, Any], place: str, names: Collection[str]) -> Listed:
