@@ -81,7 +81,11 @@ class Judge:
         errors = figures[..., FIGURES.index("error")]
         is_bad = errors > self.max_error
         if self.tau is not None:
-            is_bad |= ~query.reach(scores, self.tau)
+            is_low = ~query.reach(scores, self.tau)
+            is_bad |= is_low
+            if self.measure is None and relations[0].n_left:
+                fits = figures[:, -1, FIGURES.index("r2")] >= max(self.tau, 0)
+                _warn_of_equal_weights(relations, is_low[:, -1] & fits)
         # A relation that cannot be judged must not pass for one that holds.
         is_stale = self.stale[series].any(axis=1) | np.isnan(errors)
         steps = np.arange(len(self.ends))
@@ -139,6 +143,14 @@ class Judge:
                 if (own := own.compress(~np.isnan(own).any(axis=0), axis=1)).shape[1] >= fewest:
                     (scores[at, number],) = Rescorer(own, query, self.resources)(alone)
         return scores
+
+
+def _warn_of_equal_weights(relations: Sequence[Relation], wronged: Bools) -> None:
+    if names := [each.text for each in compress(relations, wronged)]:
+        warn(
+            f"{first_few(names, 3)}: the score, with equal weights and the signs as written, is "
+            "under --tau, and the r2 of the fitted weights is not. --measure r2 scores the fit."
+        )
 
 
 def _given_models(listed: Sequence[Listed], signs: Ints, n_left: int) -> Floats:

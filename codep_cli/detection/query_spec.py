@@ -168,8 +168,13 @@ class QuerySpec:
         if not self.target:
             return None
         asked = [self.target] if isinstance(self.target, str) else self.target
+        words = {word.strip() for x in asked if x not in table.names for word in (x, *x.split(","))}
+        for name in words & set(table.covariates.levels.names if table.covariates else ()):
+            raise UsageError(
+                f"--target {name!r} is one of the --confounds, which are not searched."
+            )
         for kind, names, reason in table.omissions:
-            for name in set(asked) & set(names) if kind in ("series", "column") else ():
+            for name in words & set(names) if kind in ("series", "column") else ():
                 raise DataError(f"--target {name!r} was left out ({reason}). See --missing.")
         return np.array(sorted(set(matches("--target", asked, table.names))), np.int32)
 

@@ -96,6 +96,16 @@ def test_a_fit_that_holds_a_fault_is_pointed_out(caplog):
     assert "--fit-to" in caplog.text
 
 
+def test_a_fit_that_only_equal_weights_put_under_tau_is_pointed_out(caplog):
+    b, c, noise = made_up("noise", 3, 300, seed=8)
+    frame = framed(np.array([b - c + noise / 9, b, c]))
+    assert check(frame, relation="A ~ B + C", tau=0.9, measure="r2")["status"][0] == "holds"
+    assert check(frame, relation="A ~ B", tau=0.9)["status"][0] == "broken"
+    assert not caplog.text
+    assert check(frame, relation="A ~ B + C", tau=0.9)["status"][0] == "broken"
+    assert "measure" in caplog.text
+
+
 def test_it_breaks_after_so_many_steps_in_a_row():
     def statuses(n_rows, **asked):
         asked |= {"relation": "A ~ B", "fit_to": TIMES[500], "window": 20}
@@ -215,6 +225,7 @@ def test_a_list_of_neighbours_is_read(tmp_path, asked):
         '"A ~ b, c"\r\n"A ~ ""-d"""\r\n',
         '"A ~ b, c",,\r\n,,\r\nA ~ `-d`,,\r\n',
         "Relation ;note\nA ~ b, c;x\nA ~ `-d`;y\n",
+        "sep=;\rrelation;note\rA ~ b, c;x\rA ~ `-d`;y\r",
         None,
     ],
 )
@@ -231,7 +242,10 @@ def test_relations_as_a_spreadsheet_saves_them(tmp_path, text):
 @pytest.mark.parametrize("weights", ["1 0.5", "[1.0, 0.5]"])
 def test_weights_without_an_intercept_are_kept(weights):
     frame = sensors("none")
-    found = check(frame, relations=pl.DataFrame({"relation": "A ~ B", "weights": weights}))
+    model = pl.DataFrame({"relation": "A ~ B", "weights": weights, "rmse": 9})
+    with pytest.raises(DataError, match="row 1"):
+        check(frame, relations=model.with_columns(intercept=np.inf))
+    found = check(frame, relations=model)
     assert found["weights"][0].to_list() == [1, 0.5]
     assert found["intercept"][0] == pytest.approx((frame["A"] - 0.5 * frame["B"])[:840].mean())
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from codep_cli import DataError, detect
+from codep_cli import DataError, UsageError, detect
 from tests.search.cases import made_up
 
 NAMES = ["paris", "london", "brussels", "suva", "apia"]
@@ -76,9 +76,12 @@ def test_bad_positions_name_the_cause(cities, text, cause):
         detect(cities, positions="places.csv", min_distance=1)
 
 
-def test_a_target_that_was_left_out_is_an_error(cities):
+@pytest.mark.parametrize("target", ["paris", "*o*, paris"])
+def test_a_target_that_was_left_out_is_an_error(cities, target):
+    with pytest.raises(UsageError, match="'paris' is one of the"):
+        detect(cities, target=target, confounds="paris")
     with pytest.raises(DataError, match=r"'paris' was left out \(constant\)"):
-        detect(cities.with_columns(paris=pl.lit(1.0)), target="paris")
+        detect(cities.with_columns(paris=pl.lit(1.0)), target=target)
 
 
 def test_a_target_costs_only_its_share():
