@@ -90,7 +90,8 @@ def _opened(path: str, label: str, resources: Resources) -> pl.DataFrame | list[
             return lines
         if len(filled) == 1:
             return []
-        table = read_text(content, label, {"header": True}, resources, lambda *_: True)
+        options: Any = {"header": True, "skip_rows": int(text.startswith("sep="))}
+        table = read_text(content, label, options, resources, lambda *_: True)
     return pl.DataFrame([table.columns[at].alias(name) for at, name in enumerate(table.names)])
 
 
