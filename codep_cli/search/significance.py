@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from codep_cli.jit import working_seconds
 from codep_cli.runtime.timing import Stopwatch
 from codep_cli.search.collecting import SearchControl
 from codep_cli.search.engine import Search, search
-from codep_cli.search.query import Shape
+from codep_cli.search.problem import Inputs, Problem, SearchContext
+from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import rounded
+from codep_cli.search.scores.measure import prepare_measure
 from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks
 
 SURROGATE_COPIES = 5.5  # of the series, in the model and in one draw
+_SIDE_BY_SIDE = 100  # surrogates of one target in one search
 
 
 def surrogate_bests(real: Search, split: Split, count: int, control: SearchControl) -> Floats:
@@ -38,26 +41,39 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
     if split.unremoved:  # removing ties residuals together, and must do so in surrogates too
         values = split.residuals
     elif query.traits.on_ranks:  # it is the ranks' persistence that counts
+        is_spearman = query.measure == "spearman" and not query.lags  # each lag has its own ranks
         values = average_ranks(values, context.resources.threads)
-        query = replace(query, measure="pearson") if query.measure == "spearman" else query
+        query = replace(query, measure="pearson") if is_spearman else query
     # A target is tested against the other series as they are. Unrelated ones would offer more
     # chances than a smooth field or a market does, and hide a true lead.
     keeps_others = targets is not None and query.traits.two_sided
     replaced: Any = targets if keeps_others else slice(None)
     surrogates = Surrogates(values[replaced], context.seed, context.resources.threads)
 
-    def best_in(number: int) -> float | None:
+    # The surrogates of one target can be searched side by side, on one matrix of the others.
+    has_components = any(each.name.startswith("residual") for each in split.transforms)
+    is_alone = keeps_others and len(replaced) == 1 and not has_components
+
+    def drawn(number: int) -> Floats:
+        series = surrogates.draw(number)
+        if keeps_others:
+            series, of_targets = values.copy(), series
+            series[replaced] = of_targets
+        return split.with_residuals(series) if split.unremoved else series
+
+    def bests_from(first: int) -> list[float]:
         left = control.time_limit - (working_seconds() - began)
         own = SearchControl(time_limit=left, backend=control.backend._replace(checkpoint=None))
-        drawn = surrogates.draw(number)
-        if keeps_others:
-            drawn, of_targets = values.copy(), drawn
-            drawn[replaced] = of_targets
-        drawn = split.with_residuals(drawn) if split.unremoved else drawn
-        found = search(drawn, query, context, own, targets=targets, excluded=excluded)
-        if not found.complete or left <= 0:
-            return None
-        return float(next(found.results.batches(1))["score"].max(initial=-math.inf))
+        if is_alone:
+            numbers = range(first, min(count, first + _SIDE_BY_SIDE))
+            copies = np.vstack([drawn(number)[replaced] for number in numbers])
+            others = real.problem.inputs.values if split.unremoved else values
+            found = _of_each_copy(Inputs(others, targets, excluded), copies, query, context, own)
+        else:
+            one = search(drawn(first), query, context, own, targets=targets, excluded=excluded)
+            found = [float(next(one.results.batches(1))["score"].max(initial=-math.inf))]
+            found *= one.complete
+        return found * (left > 0)
 
     checkpoint, shelf = control.backend.checkpoint, f"surrogates of seed {context.seed}"
     shelf = f"targets' {shelf}" if keeps_others else shelf
@@ -68,13 +84,34 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
         shelf = f"merits of {shelf}"
         bests += [float(best) for (best,) in checkpoint.read(shelf)]
     del bests[count:]
-    while len(bests) < count and (best := best_in(len(bests))) is not None:
-        bests.append(best)
+    while len(bests) < count and (more := bests_from(len(bests))):
+        bests += more
         if checkpoint:
-            checkpoint.append(shelf, [np.array(best)])
+            for best in more:
+                checkpoint.append(shelf, [np.array(best)])
             checkpoint.save(checkpoint.state)
         control.progress(len(bests) / count)
     return np.array(bests)
+
+
+def _of_each_copy(
+    inputs: Inputs, copies: Floats, query: Query, context: SearchContext, control: SearchControl
+) -> list[float]:
+    """The best merit with each of these in place of the one target; none if the time ran out."""
+    values, (target,), excluded, _ = cast(Any, inputs)
+    others = np.delete(np.arange(len(values)), target)
+    new = np.arange(len(others), len(others) + len(copies), dtype=np.int32)
+    excluded = excluded and excluded.among(np.r_[others, np.full(len(copies), target)])
+    values = np.vstack([values[others], copies])
+    query = replace(query, pattern=Shape(1, query.pattern.right), top_k=None, per_target=1)
+    measure = prepare_measure(values, query, excluded, context.resources)
+    found = Search(
+        Problem(measure, query, Inputs(values, new, excluded, new.astype(np.int64)), context),
+        control,
+    )
+    records, bests = next(found.run().results.batches(len(copies))), np.full(len(copies), -np.inf)
+    bests[query.members.series(records["members"][:, 0]) - len(others)] = records["score"]
+    return bests.tolist() * found.complete
 
 
 def p_values(scores: Floats, bests: Floats) -> Floats:

@@ -78,6 +78,7 @@ def test_signs_hold_on_later_rows_and_a_series_that_stops_has_no_score():
         {"top_k": 20, "signed": True, "min_jump": 0.05, "min_size": 3},
         {"tau": 0.2, "irreducible": True, "top_k": 4, "signed": True, "min_size": 3},
         {"tau": 0.1, "target": "s2", "groups": {"s0": "x", "s1": "x", "s2": "x"}},
+        {"top_k": 20, "target": "s2", "groups": {"s0": "x", "s1": "x", "s2": "x"}, "lags": (0, 2)},
         *[{"top_k": 9, "measure": measure} for measure in TWO_SIDED[1:] + ONE_SIDED],
     ],
     ids=str,
