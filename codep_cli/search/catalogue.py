@@ -25,6 +25,11 @@ class MeasureTraits(NamedTuple):
     fewest_members: int = 2
     inverts: bool = False  # the members' correlations, which needs more rows than members
 
+    @property
+    def can_be_unstored(self) -> bool:
+        """Whether it compares two sides by the members' correlations alone."""
+        return self.two_sided and self.standardises
+
 
 _CORRELATION: dict[str, Any] = {"takes_signs": True, "standardises": True, "incremental": True}
 _GAUSSIAN: dict[str, Any] = {

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from codep_cli.runtime.blocks import Progress, ignore_progress, ignore_step
 from codep_cli.runtime.spilling import SortedRuns, joined, sorting_bytes
 from codep_cli.runtime.workers import Backend
 from codep_cli.search.anchor_walk import AnchorWalk
+from codep_cli.search.anchors.tiles import TileWalk
 from codep_cli.search.problem import Problem
 from codep_cli.search.query import Shape
 from codep_cli.search.records import (
@@ -215,10 +217,13 @@ class CandidateSink:
         wins = nodes[:, 0] <= results.last_left
         return None if wins.all() else wins
 
-    def alike(self, nodes: Ints32, shape: Shape, cut: CutFunction) -> tuple[Ints32, CutFunction]:
+    def alike(self, nodes: Ints32, walk: Walk, cut: CutFunction) -> tuple[Ints32, CutFunction]:
         """The leading nodes that share a cut, and that cut. Only `--per-target` has several."""
-        results = self.results
+        results, shape = self.results, walk.shape
         if not isinstance(results, PerTargetCollector):
+            return nodes, cut
+        if isinstance(walk, TileWalk):  # which serves all left sides in each step
+            walk.bars = partial(results.bars_of, size=shape.size)
             return nodes, cut
         root = nodes[0, 0]
         run = int(np.argmax(nodes[:, 0] != root)) or len(nodes)

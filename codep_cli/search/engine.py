@@ -27,12 +27,12 @@ from codep_cli.search.local_search import (
     seed_each_root,
     seed_groups,
 )
+from codep_cli.search.members import PairMask
 from codep_cli.search.passes import Block, Frontier, Pass, Runner, ThreadRunner, first_blocks
 from codep_cli.search.problem import PassKey, Problem, SearchContext
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import Records
 from codep_cli.search.remote import RemoteRunner, WorkerSpec
-from codep_cli.search.scores.measure import PairMask
 from codep_cli.search.selection import Selection
 from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.search.walks import PAIRWISE, Tally

@@ -3,13 +3,15 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from codep_cli.arrays import Bools, Floats, Floats32, Ints
+
+PairMask = Callable[[slice | Ints], Bools]  # for some series, which of all they may not join
 
 EARTH_RADIUS_KM = 6371.0088
 _ROUNDING = 1e-15  # so that places exactly the least distance apart are allowed
@@ -130,7 +132,7 @@ class ExcludedPairs:
     directions: Floats | None = None  # from the Earth's centre
     min_distance: float = 0.0
 
-    def __call__(self, part: slice) -> Bools:
+    def __call__(self, part: slice | Ints) -> Bools:
         """For these series, which of all series they may not join."""
         masks = []
         if self.groups is not None:
@@ -155,6 +157,23 @@ class ExcludedPairs:
         if self.directions is not None:
             directions = np.rint(self.directions * 1e9).astype(np.int64).tolist()
         return [firsts, directions, float(self.min_distance)]
+
+
+@dataclass(frozen=True)
+class BarredPairs:
+    """The excluded pairs, and those of one series from each of two sets."""
+
+    excluded: PairMask | None
+    sets: tuple[tuple[Ints, Ints], ...]
+    n_series: int
+
+    def __call__(self, part: slice | Ints) -> Bools:
+        series = np.arange(self.n_series)[part]
+        barred = np.zeros((len(series), self.n_series), bool)
+        for both in self.sets:
+            for some, others in (both, both[::-1]):
+                barred[np.ix_(np.isin(series, some), others)] = True
+        return barred | self.excluded(part) if self.excluded else barred
 
 
 def directions_of(degrees: Floats) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from codep_cli.arrays import Floats, Ints32
 from codep_cli.runtime.blocks import Progress, run_blocks
 from codep_cli.runtime.paging import threads_for
+from codep_cli.search.anchors.tiles import TileWalk
 from codep_cli.search.collecting import CandidateSink, Stopped
 from codep_cli.search.problem import PassKey
 from codep_cli.search.walks import CutFunction, Tally, Walk, expand
@@ -148,7 +149,7 @@ def take_turn(
                 stack += [Block(nodes[wins], given, block.share * wins.mean())] * bool(wins.any())
                 finished += block.share * (1 - wins.mean())
                 continue
-            alike, own_cut = sink.alike(nodes, walk.shape, cut)
+            alike, own_cut = sink.alike(nodes, walk, cut)
             frozen = own_cut() if given is None else given
             step = walk.step(alike, frozen, own_cut(), tally)
             sizes, rest = walk.sizes(nodes), slice(step.taken, None)
@@ -192,7 +193,8 @@ class ThreadRunner:
         finest = 64 * (size - 2) ** 2 + n_series // 32
         wanted = max(1 + (n_series > 256), min(int(n_series**size / _GROUPS_PER_BLOCK), finest))
         shares_cut = len(nodes) == 1 or not sink.problem.query.per_target
-        while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1 and shares_cut:
+        can_expand = shares_cut and not isinstance(walk, TileWalk)  # its nodes have one child
+        while 0 < len(nodes) < min(4 * wanted, _ENOUGH_ROOTS) and wanted > 1 and can_expand:
             steps = list(expand(walk, nodes, frozen, sink.tally))
             for step in steps:
                 sink.offer(step.groups, walk.shape, cut)

@@ -15,9 +15,12 @@ from codep_cli.search.anchor_walk import AnchorWalk
 from codep_cli.search.anchors.jumps import JUMPS_FROM, LEAST_JUMP, JumpWalk
 from codep_cli.search.anchors.quadratic_grower import QuadraticGrower
 from codep_cli.search.anchors.scanning import Grower, GrowerRequest, Order
+from codep_cli.search.anchors.tiles import Sides, TileWalk
 from codep_cli.search.cluster_walk import ClusterTree, ClusterWalk, build_tree
+from codep_cli.search.members import PairMask
 from codep_cli.search.query import Query, Shape
-from codep_cli.search.scores.measure import Measure, PairMask, ProductMeasure, prepare_measure
+from codep_cli.search.scores.measure import Measure, ProductMeasure, needs_pairs, prepare_measure
+from codep_cli.search.scores.unstored import Unstored
 from codep_cli.search.scoring import BoundFilter, ExactScorer, Roles
 from codep_cli.search.tolerances import SCORE_SLACK
 from codep_cli.search.walks import (
@@ -88,8 +91,19 @@ class Problem:
         excluded: PairMask | None,
     ) -> "Problem":
         """With its pairwise values computed."""
-        measure = prepare_measure(values, query, excluded, context.resources)
-        return cls(measure, query, Inputs(values, targets, excluded), context)
+        return cls.prepared(Inputs(values, targets, excluded), query, context)
+
+    @classmethod
+    def prepared(
+        cls, inputs: Inputs, query: Query, context: SearchContext, stores_pairs: bool | None = None
+    ) -> "Problem":
+        values, targets, excluded, _ = inputs
+        if stores_pairs is None:
+            stores_pairs = needs_pairs(query, len(values), targets, context.strategy)
+        measure = prepare_measure(
+            values, query, excluded, context.resources, stores_pairs=stores_pairs
+        )
+        return cls(measure, query, inputs, context)
 
     @property
     def n_candidates(self) -> int:
@@ -121,6 +135,17 @@ class Problem:
 
         Given an earlier walk's setting, it is that very walk, whatever was searched in between.
         """
+        if isinstance(measure := self.measure, Unstored):
+            rights = np.flatnonzero(measure.varies & (self.roles.right if self.roles else True))
+            lefts = self.roots[measure.varies[self.roots]]
+            sides = Sides(
+                measure.vectors,
+                measure.series,
+                lefts,
+                rights.astype(np.int32),
+                measure.barred_series,
+            )
+            return TileWalk(sides, self.query, shape)
         if self.context.strategy != "clusters":
             # The first member of a set can have any lag.
             every = self.query.lags and not self.rooted

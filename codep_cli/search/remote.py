@@ -17,7 +17,7 @@ from codep_cli.search.passes import Block, Frontier, Pass, TurnOutcome, first_bl
 from codep_cli.search.problem import Inputs, PassKey, Problem, SearchContext
 from codep_cli.search.query import Query
 from codep_cli.search.records import rows_of
-from codep_cli.search.scores.measure import prepare_measure
+from codep_cli.search.scores.unstored import Unstored
 from codep_cli.search.walks import Tally, Walk
 
 _BLOCKS_PER_PLACE = 16
@@ -32,16 +32,16 @@ class WorkerSpec:
     query: Query
     strategy: str
     seed: int
+    stores_pairs: bool
 
     @classmethod
     def of(cls, problem: Problem) -> "WorkerSpec":
-        return cls(problem.inputs, problem.query, problem.context.strategy, problem.context.seed)
+        context, stores_pairs = problem.context, not isinstance(problem.measure, Unstored)
+        return cls(problem.inputs, problem.query, context.strategy, context.seed, stores_pairs)
 
     def __call__(self, resources: Resources) -> "_Site":
-        values, _, excluded, _ = self.inputs
         context = SearchContext(resources, Stopwatch(), self.strategy, self.seed)
-        measure = prepare_measure(values, self.query, excluded, resources)
-        return _Site(Problem(measure, self.query, self.inputs, context))
+        return _Site(Problem.prepared(self.inputs, self.query, context, self.stores_pairs))
 
 
 class _Turn(NamedTuple):

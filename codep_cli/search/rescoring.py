@@ -25,7 +25,7 @@ class Rescorer:
         self._query, members = query, query.members
         has_gaps = np.asarray(np.isnan(values).any(axis=1))
         values = np.where(has_gaps[:, None], 0.0, values) if has_gaps.any() else values
-        self._measure = prepare_measure(values, query, None, resources)
+        self._measure = prepare_measure(values, query, None, resources, stores_pairs=False)
         self._measure.keep_only_scoring()
         constant = is_constant(members.lagged(values)) & query.traits.standardises
         self._undefined = constant.repeat(members.n_signs) | has_gaps.repeat(members.per_series)

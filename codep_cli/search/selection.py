@@ -1,6 +1,6 @@
 """`--distinct` and `--max-per-series`: keeps results in their order, and bars their likes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,31 +8,14 @@ import numpy as np
 from codep_cli.arrays import Bools, Ints, Ints32
 from codep_cli.runtime.checkpoint import Arrays, Checkpoint
 from codep_cli.runtime.spilling import joined
+from codep_cli.search.members import BarredPairs
 from codep_cli.search.problem import Problem
 from codep_cli.search.records import Records, each_once, record_type, rounded
-from codep_cli.search.scores.measure import PairMask
 from codep_cli.series.standardise import unit_vectors
 
 _SHELF, _PENDING = "selected", "pending"
 _FIRST_DEPTH, _MOST_AT_ONCE = 256, 1_000_000  # results of one search
 _LOOK_AHEAD = 256
-
-
-@dataclass(frozen=True)
-class _BarredPairs:
-    """The excluded pairs, and those of one series from each of two sets."""
-
-    excluded: PairMask | None
-    sets: tuple[tuple[Ints, Ints], ...]
-    n_series: int
-
-    def __call__(self, part: slice) -> Bools:
-        series = np.arange(self.n_series)[part]
-        barred = np.zeros((len(series), self.n_series), bool)
-        for both in self.sets:
-            for some, others in (both, both[::-1]):
-                barred[np.ix_(np.isin(series, some), others)] = True
-        return barred | self.excluded(part) if self.excluded else barred
 
 
 class Selection:
@@ -69,7 +52,7 @@ class Selection:
         problem, query = self._problem, self._query
         if self._is_done or self._is_full():
             return None
-        barred = _BarredPairs(problem.inputs.excluded, tuple(self._barred), problem.n_series)
+        barred = BarredPairs(problem.inputs.excluded, tuple(self._barred), problem.n_series)
         inputs, growth = problem.inputs._replace(excluded=barred), 2 ** min(self._searches, 20)
         if query.per_target:
             # Only those whose lists are used up, as the others' still hold.
@@ -125,12 +108,12 @@ class Selection:
             ranked = ranked[at + 1 :]
 
     def _are_open(self, members: Ints32) -> Bools:
-        series, pairs = self._query.members.series(members), self._problem.measure.pairs
+        series, measure = self._query.members.series(members), self._problem.measure
         is_open = (self._uses[self._counted(series)] > 0).all(axis=1)
         if self._query.per_target:
             is_open &= self._leads[series[:, 0]] > 0
         for one, other in combinations(members.T, 2):
-            is_open &= (one < 0) | (other < 0) | ~np.isnan(pairs[one, other])
+            is_open &= (one < 0) | (other < 0) | ~measure.are_barred(one, other)
         return np.asarray(is_open)
 
     def _counted(self, series: Ints32) -> Ints32:

@@ -14,7 +14,6 @@ from codep_cli.search.engine import Search, search
 from codep_cli.search.problem import Inputs, Problem, SearchContext
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import rounded
-from codep_cli.search.scores.measure import prepare_measure
 from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks
 
@@ -104,11 +103,8 @@ def _of_each_copy(
     excluded = excluded and excluded.among(np.r_[others, np.full(len(copies), target)])
     values = np.vstack([values[others], copies])
     query = replace(query, pattern=Shape(1, query.pattern.right), top_k=None, per_target=1)
-    measure = prepare_measure(values, query, excluded, context.resources)
-    found = Search(
-        Problem(measure, query, Inputs(values, new, excluded, new.astype(np.int64)), context),
-        control,
-    )
+    problem = Problem.prepared(Inputs(values, new, excluded, new.astype(np.int64)), query, context)
+    found = Search(problem, control)
     records, bests = next(found.run().results.batches(len(copies))), np.full(len(copies), -np.inf)
     bests[query.members.series(records["members"][:, 0]) - len(others)] = records["score"]
     return bests.tolist() * found.complete

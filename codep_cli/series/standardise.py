@@ -211,6 +211,15 @@ def fill_gram(vectors: Array, products: Array, threads: int) -> None:
     _fill(vectors, vectors, products, products, threads)
 
 
+def products_of(rows: Array, columns: Array) -> Array:
+    """`rows @ columns.T`, within `gram_error`."""
+    first, *later = spans(rows.shape[1], STRETCH)
+    products = rows[:, first] @ columns[:, first].T
+    for stretch in later:
+        products += rows[:, stretch] @ columns[:, stretch].T
+    return products
+
+
 def gram_panels(vectors: Array, room: float, threads: int) -> Iterator[tuple[int, int, Array]]:
     """The very bits of `fill_gram` in panels, each with its top and left, within `room` bytes.
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from codep_cli import detect
 from codep_cli.search import selection
+from codep_cli.search.anchors import tiles
 from tests.oracle.search import brute_force, r2
 from tests.search.cases import GAUSSIAN, ONE_SIDED, TWO_SIDED, assert_exact, made_up, rows_found
 
@@ -117,3 +118,34 @@ def test_near_collinear_members_give_no_wild_weights():
     found = detect(series.T, measure="r2", target="s0", min_gain=0).results
     assert found["weights"].explode().abs().max() < 2
     assert found["similarity"][0] == pytest.approx(r2(series[0], series[[1, 3]]), abs=1e-5)
+
+
+@pytest.mark.parametrize("measure", ["pearson", "spearman", "r2"])
+@pytest.mark.parametrize("tile", [(96, 2048, 1 << 15), (2, 3, 8)])
+def test_targets_need_no_stored_pairs(measure, tile, monkeypatch):
+    monkeypatch.setattr("codep_cli.search.scores.measure.UNSTORED_FROM", 0)
+    monkeypatch.setattr("codep_cli.search.scores.measure.Spaces", None)
+    monkeypatch.setattr("codep_cli.search.scores.pearson.Spaces", None)
+    for name, size in zip(("_BAND", "_WIDTH", "_ROOM"), tile, strict=True):
+        monkeypatch.setattr(tiles, name, size)
+
+    @given(data=st.data(), size=st.sampled_from([1, 2, 2]), irreducible=st.booleans())
+    def check(data, size, irreducible):
+        series, _, query, oracle = data.draw(cases(measure))
+        query |= {"irreducible": True} if irreducible and "tau" in query else {}
+        oracle, query = {"targets": [1]} | oracle, {"target": "s1"} | query
+        assert_exact(series, (1, size), ["anchors"], oracle, **query)
+
+    check()
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "near twins", "counts"])
+@pytest.mark.parametrize("query", [{"measure": "r2", "null": 3}, {"signed": True, "tau": -0.5}])
+def test_tiles_give_the_rows_of_stored_pairs(kind, query, monkeypatch, tmp_path):
+    series, asked = made_up(kind, 150, 40, seed=4).T, {"target": "s7", "lags": "1:2", "top_k": 300}
+    asked |= query | {"allow_levels": True}
+    expected = detect(series, **asked).results
+    monkeypatch.setattr("codep_cli.search.scores.measure.UNSTORED_FROM", 0)
+    monkeypatch.setattr("codep_cli.search.passes._LONG_TURN", 0)
+    assert not detect(series, checkpoint=tmp_path / "saved", time_limit=1e-9, **asked).complete
+    assert detect(series, checkpoint=tmp_path / "saved", **asked).results.equals(expected)

@@ -1,7 +1,6 @@
 """What a measure gives the search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from importlib import import_module
 from typing import NamedTuple
 
@@ -13,11 +12,13 @@ from codep_cli.runtime.paging import fetch_rows, square_bytes
 from codep_cli.runtime.resources import Resources
 from codep_cli.search.anchors.scanning import THREAD_BYTES, Grower, GrowerRequest, scan_bytes
 from codep_cli.search.anchors.spaces import Spaces, bar_pairs
+from codep_cli.search.members import PairMask
 from codep_cli.search.query import Query, Shape
 from codep_cli.search.scores.products import Products, lazy_products
 from codep_cli.series.standardise import is_constant, series_blocks, unit_vectors
 
-PairMask = Callable[[slice], Bools]  # for some series, which of all series they may not join
+UNSTORED_FROM = 12_000  # members, whose pairs would take over 500 MB
+_MOST_UNSTORED_TARGETS = 128
 
 
 class Extremes(NamedTuple):
@@ -68,6 +69,10 @@ class Measure(ABC):
     def exclude(self, some: Ints, others: Ints) -> None:
         """Bar from now on each pair of one of these members with one of those."""
         bar_pairs(self.pairs, some, others)
+
+    def are_barred(self, some: Ints32, others: Ints32) -> Bools:
+        """Which of these pairs of members may not be in one group."""
+        return np.isnan(self.pairs[some, others])
 
     def keep_only_scoring(self) -> None:
         """Free the pairwise values that only a search needs."""
@@ -169,12 +174,23 @@ class Refreshable(ProductMeasure):
 
 
 def prepare_measure(
-    values: Floats, query: Query, barred: PairMask | None, resources: Resources
+    values: Floats,
+    query: Query,
+    barred: PairMask | None,
+    resources: Resources,
+    *,
+    stores_pairs: bool = True,
 ) -> Measure:
-    """The query's measure, with its pairwise values computed."""
+    """The query's measure, with its pairwise values computed unless it can do without."""
     n_series, copies = len(values), query.members.per_series
     resources = fitted_to_search(resources, values, query)
     members, terms = query.members, query.members.lagged(values)
+    if not stores_pairs and query.traits.can_be_unstored:
+        from codep_cli.search.scores.unstored import Unstored
+
+        unstored = Unstored(terms, query, resources)
+        unstored.exclude_by(barred)
+        return unstored
     measure = measure_class(query)(terms, query, resources)
     by_series = measure.pairs.reshape(n_series, copies, n_series, copies).transpose(0, 2, 1, 3)
     by_series[np.arange(n_series), np.arange(n_series)] = np.nan
@@ -190,10 +206,18 @@ def prepare_measure(
     return measure
 
 
+def needs_pairs(query: Query, n_series: int, targets: Ints32 | None, strategy: str) -> bool:
+    """Unless a few targets, with two members at most beside each, are among very many series."""
+    is_large = n_series * query.members.per_series >= UNSTORED_FROM
+    are_few = targets is not None and len(targets) <= _MOST_UNSTORED_TARGETS
+    return not (is_large and are_few and query.pattern.right <= 2 and strategy != "clusters")
+
+
 def fitted_to_search(resources: Resources, values: Floats, query: Query) -> Resources:
     """With as many threads as leave room for a search of these series, or else a refusal."""
     n_series, n_rows = values.shape
-    job = f"A search of {n_series:,} series by {n_rows:,} rows"
+    at_lags = f", each at {len(query.lags):,} --lags," * bool(query.lags)
+    job = f"A search of {n_series:,} series by {n_rows:,} rows{at_lags}"
     return resources.fitted(search_bytes(query, n_series, n_rows), THREAD_BYTES, job)
 
 

@@ -35,9 +35,7 @@ class Pearson(Refreshable):
         self._stand_on(spaces, lazy_products(spaces.vectors, resources), resources)
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
-        scores, sums = np.empty(len(groups)), np.empty((2, self._products.vectors.shape[1]))
-        _score(self._products, groups, shape.left, sums, scores)
-        return scores
+        return correlations(self._products, groups, shape.left)
 
     def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
         lower, upper = np.empty((2, len(nodes)))
@@ -66,6 +64,12 @@ class Spearman(Pearson):
 
     def _take(self, series: Ints | slice, values: Floats) -> bool:
         return super()._take(series, average_ranks(values))
+
+
+def correlations(products: Products, groups: Ints32, n_left: int) -> Floats:
+    scores, sums = np.empty(len(groups)), np.empty((2, products.vectors.shape[1]))
+    _score(products, groups, n_left, sums, scores)
+    return scores
 
 
 def _squared_sine(cuts: Floats) -> Floats:

@@ -19,9 +19,7 @@ class Regression(CorrelationMatrixMeasure):
     """The R² of the left series on the right ones, with an intercept."""
 
     def score(self, groups: Ints32, shape: Shape) -> Floats:
-        scores = np.empty(len(groups))
-        _score(self._products, groups, np.empty((shape.size, shape.size)), scores)
-        return scores
+        return shares_explained(self._products, groups)
 
     def bounds(self, nodes: Ints32, shape: Shape, extremes: Extremes) -> tuple[Floats, Floats]:
         lower, upper = self._limits(nodes, extremes, 2)
@@ -55,6 +53,12 @@ class Regression(CorrelationMatrixMeasure):
 
     def grower(self, request: GrowerRequest) -> Grower | None:
         return SchurGrower(self._spaces, request, regresses=True)
+
+
+def shares_explained(products: Products, groups: Ints32) -> Floats:
+    scores = np.empty(len(groups))
+    _score(products, groups, np.empty((groups.shape[1],) * 2), scores)
+    return scores
 
 
 @scan_kernel(interpretable=True)
