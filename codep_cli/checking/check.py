@@ -180,7 +180,15 @@ class CheckJob:
         # The rows that stay stop too, when a confound or --missing has cost all the latest.
         staying = np.full((1, read.n_rows), np.nan)
         staying[0, read.row_numbers.searchsorted(block.row_numbers)] = block.row_numbers
-        stale = [stale_at(each, read_ends, size, get("stale")) for each in (read.values, staying)]
+        # Rows at the end that have a time and no value are not in the table, and count too.
+        read_ends[-1] += read.n_dead_rows
+        padded = (
+            np.pad(each, ((0, 0), (0, read.n_dead_rows)), constant_values=np.nan)
+            if read.n_dead_rows
+            else each
+            for each in (read.values, staying)
+        )
+        stale = [stale_at(each, read_ends, size, get("stale")) for each in padded]
         return Judge(
             self._residuals(block, int(fit_ends[-1]) or block.n_rows),
             size,
@@ -189,7 +197,7 @@ class CheckJob:
             stale[0] | stale[1],
             gives_moves(self._transforms),
             not is_frozen and "fit_to" not in self.options,
-            self._measure,
+            self._measure or _shared_measure(listed),
             get("tau"),
             get("max_error", _MOST_ERROR),
             get("for_", 1),
@@ -246,3 +254,9 @@ class CheckJob:
             return block
         fitted = block.values[:, :n_fitted]
         return block.with_values(rescaled_alike(block.values, fitted, self._transforms))
+
+
+def _shared_measure(listed: Sequence[Listed]) -> str | None:
+    """That of the file, if it names but one."""
+    named = {each.measure for each in listed if each.measure}
+    return measure_named(named.pop()) if len(named) == 1 else None

@@ -21,6 +21,7 @@ _HEADER = re.compile(
     r'(?i)(?!.*~)(?:.*[,;\t])?[" ]*(relation|headers1|neighbour|a"?[,;\t]"?b)[" ]*(?:[,;\t]|\s*$)'
 )
 _KINDS = ({"relation"}, {"lheaders", "rheaders"}, {"headers1", "headers2"}, {"a", "b"})
+_SCORE_COLUMNS = ("sim", "similarity", "r2", "measure")
 _FIT_COLUMNS = ("weights", "intercept", "rmse", "signs", "lags", "lag", "hedge_ratio")
 _LONE_CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,;]*))[,;\s]*')  # a line from a spreadsheet
 _FORMULA_GUARD = re.compile(r"'(?=\s*[-=+@])")  # which codep puts before such text in CSV
@@ -34,6 +35,7 @@ class Listed(NamedTuple):
     weights: tuple[float, ...] = ()
     intercept: float = math.nan
     rmse: float = math.nan
+    measure: str | None = None  # that it was scored by
 
 
 def listed_in(source: Any, names: Collection[str], resources: Resources) -> list[Listed]:
@@ -104,15 +106,23 @@ def _of_table(frame: pl.DataFrame, label: str, names: Collection[str]) -> Iterat
             f"{label} has no column named relation, nor a and b. It must be what detect, a matrix "
             "list or check wrote, or have a relation on each line."
         )
-    used = set(_FIT_COLUMNS).union(*_KINDS) & columns.keys()
+    used = set(_FIT_COLUMNS).union(*_KINDS, _SCORE_COLUMNS) & columns.keys()
     frame = pl.DataFrame({name: frame[columns[name]] for name in used})
     for number, row in enumerate(frame.iter_rows(named=True), 1):
         place = f"{label}, row {number}"
         try:
             if any(cell is not None for cell in row.values()):
-                yield _of_row(row, place, names)
+                yield _of_row(row, place, names)._replace(measure=_measure_of(row))
         except (ValueError, TypeError):
             raise DataError(f"{place}: its names, signs, lags or fit cannot be read.") from None
+
+
+def _measure_of(row: Mapping[str, Any]) -> str | None:
+    """`detect` does not write its measure, but only under `r2` is the score the fit's R²."""
+    score = _number(row.get("sim", row.get("similarity")))
+    return row.get("measure") or (
+        "r2" if abs(score - _number(row.get("r2"))) < 1e-9 < 1 - score else None
+    )
 
 
 def _of_row(row: Mapping[str, Any], place: str, names: Collection[str]) -> Listed:

@@ -59,7 +59,8 @@ def results_of(
         labels = {"from": starts.gather(windows), "to": stops.gather(windows)}
         frame = _frame(found, shown)
         frames.append(frame.with_columns(at=owners, relation=texts.gather(owners), **labels))
-    return pl.concat(frames).sort("at", maintain_order=True).select(COLUMNS)
+    measure = [pl.lit(judge.measure).alias("measure")] * bool(judge.measure)
+    return pl.concat(frames).sort("at", maintain_order=True).select(*COLUMNS, *measure)
 
 
 def _frame(verdicts: Verdicts, windows: slice) -> pl.DataFrame:

@@ -201,6 +201,10 @@ def read_inputs(
     if rows.labels is None and np.isnan(table.values[0]).any():
         empty = [np.isnan(x.values[:, : rows.n_rows]).all(axis=0) for x in compress(parts, used)]
         table = table.take_rows(~np.logical_and.reduce(empty))
+    if table.index.dtype.kind == "M" and table.n_rows:
+        times = [x.empty_times for x in compress(parts, used) if x.empty_times is not None]
+        later = [len(np.unique(each[each > table.index[-1]])) for each in times]
+        table = replace(table, n_dead_rows=max(later, default=0))
     return Reading(_with_values(table, keep_empty), parts, every)
 
 

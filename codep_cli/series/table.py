@@ -87,6 +87,7 @@ class SeriesTable:
     inputs: Mapping[str, str] = field(default_factory=dict)  # of each name, if there are several
     places: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # latitude, longitude
     covariates: Covariates | None = None
+    n_dead_rows: int = 0  # that followed the last as read, each with a time and no value
     fitted_share: float = 0  # for residuals: the coefficients beyond the mean, per fitted row
 
     @property

@@ -321,3 +321,26 @@ def test_an_error_shows_its_place(text, cause, place):
 def test_a_check_without_meaning_is_refused(asked, cause):
     with pytest.raises((UsageError, DataError), match=cause):
         check(sensors("none"), **{"relation": "A ~ B"} | asked)
+
+
+@pytest.mark.parametrize("flags", [(), ("--resample", "5m"), ("--transform", "diff")])
+def test_a_file_whose_times_go_on_without_values_is_stale(codep, flags):
+    series = made_up("factors", 2, 400, seed=6)
+    for n_dead, status in ((2, 0), (40, 4)):
+        series[:, -n_dead:] = np.nan
+        framed(series).write_csv("in.csv")
+        run = codep("check", "in.csv", "--relation", "A ~ B", "--exit-code", *flags)
+        assert run.exit_code == status
+    assert (
+        codep("check", "in.csv", "--relation", "A ~ B", "--exit-code", "--to", TIMES[359]).exit_code
+        == 0
+    )
+
+
+def test_relations_found_by_r2_are_scored_by_it_from_file_to_file(codep):
+    b, c, noise = made_up("noise", 3, 300, seed=7)
+    framed(np.array([b - 3 * c + 0.1 * noise, b, c])).write_csv("in.csv")
+    codep("detect", "in.csv", "--measure", "r2", "--target", "A", "--top-k", 1, "-o", "found.csv")
+    codep("check", "in.csv", "--relations", "found.csv", "-o", "model.json")
+    run = codep("check", "in.csv", "--relations", "model.json", "--tau", 0.99, "--exit-code")
+    assert (run.exit_code, run.stdout.split(",")[-1]) == (0, "r2\n")

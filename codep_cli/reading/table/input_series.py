@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codep_cli.arrays import Floats, Ints
 from codep_cli.errors import UsageError, suggest
@@ -48,6 +49,7 @@ class InputSeries:
     other_columns: list[str] = field(default_factory=list)
     omissions: tuple[Omission, ...] = ()
     empty_rows: int = 0
+    empty_times: NDArray[Any] | None = None  # of those rows, within the range that is wanted
     places: dict[str, tuple[float, float]] = field(default_factory=dict)  # latitude, longitude
     variable: str = ""  # of a grid
     day_offsets: frozenset[int] = frozenset()  # at which times within a day were cut into days

@@ -41,6 +41,9 @@ def in_order(part: InputSeries, timing: TimeSelection) -> InputSeries:
     )
     flaws = code_flaws(frame, part.names, values) | flaws | part.flaws
     part = replace(part, values=values, flaws=flaws, empty_rows=int(np.count_nonzero(~filled)))
+    if part.empty_rows and index.dates:
+        times = timing.periods(index, frame.label) if timing.period else index.labels
+        part = replace(part, empty_times=times[~filled & timing.inside(index)])
     labels = index.labels[rows]
     if timing.period:
         part, labels = _resampled(part, labels, timing.periods(index, frame.label)[rows], timing)
