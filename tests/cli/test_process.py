@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -220,3 +221,14 @@ def test_the_size_that_a_refusal_names_works(tmp_path, job):
 
     run("4GB")  # compiling kernels takes memory of its own
     assert run(re.search(r"needs about (\S+)", run("50MB").stderr)[1]).returncode == 0
+
+
+def test_a_terminal_sums_up_windows_and_shows_where_a_status_changes(fixtures):
+    prices = fixtures / "prices.csv", "--transform", "log-returns"
+    seen = on_terminal("detect", *prices, "--window", 400, "--top-k", 1, "--pattern", "1,1")
+    assert seen.count("USD ~ HKD") == 3
+    assert "Over 3 windows" in seen
+    seen = on_terminal("check", *prices, "--relation", "USD ~ JPY", "--step", 60, "--tau", 0.3)
+    statuses = re.findall(r"USD ~ JPY +(\w+)", seen)
+    assert set(statuses) == {"holds", "broken"}
+    assert all(one != other for one, other in pairwise(statuses[:-1]))

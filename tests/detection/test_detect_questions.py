@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from codep_cli import DataError, UsageError, detect
+from codep_cli import DataError, Stream, UsageError, detect
 from tests.oracle.search import scorer
 from tests.search.cases import made_up
 
@@ -208,3 +208,17 @@ def test_a_query_without_meaning_is_refused(flow, asked, cause):
 def test_a_notebook_shows_relations_as_text(flow):
     page = detect(flow.rename({"A": "<b>A"}), top_k=1)._repr_html_()
     assert "&lt;b&gt;A ~ B" in page
+
+
+def test_a_stream_keeps_the_bins_of_its_state(tmp_path):
+    series, asked = made_up("factors", 4, 60, seed=8).T, {"measure": "total-correlation"}
+    with Stream(series, bins=10, state=tmp_path / "state", **asked) as stream:
+        ten = stream.results
+    with Stream(series, state=tmp_path / "state", **asked) as stream:
+        stream.push(series[:1])
+        stream.flush()
+        later = detect(np.vstack([series[1:], series[:1]]), bins=10, **asked).results
+        assert stream.results["similarity"].to_list() == pytest.approx(
+            later["similarity"].to_list()
+        )
+    assert Stream(series, **asked).results["similarity"][0] < ten["similarity"][0] / 2

@@ -149,3 +149,10 @@ def test_tiles_give_the_rows_of_stored_pairs(kind, query, monkeypatch, tmp_path)
     monkeypatch.setattr("codep_cli.search.passes._LONG_TURN", 0)
     assert not detect(series, checkpoint=tmp_path / "saved", time_limit=1e-9, **asked).complete
     assert detect(series, checkpoint=tmp_path / "saved", **asked).results.equals(expected)
+
+
+def test_a_difference_of_near_twins_keeps_its_digits():
+    a, b, noise = made_up("noise", 3, 200, seed=1)
+    series = np.array([b + 1e-3 * noise, a, a + 3e-3 * b])
+    (row,) = rows_found(series, measure="r2", target="s0", top_k=1)
+    assert row[1:3] == ((1, 2), pytest.approx(r2(series[0], series[1:]), abs=1e-13))
