@@ -66,7 +66,7 @@ class ResultFrames:
         self._pattern, self._members = query.pattern, query.members
         self._lag_texts = pl.Series([*map(str, query.members.all_lags), None])
         self._terms = pl.Series(
-            [term_text(name, lag) for name in names for lag in query.members.all_lags] + [None]
+            [term_text(name, lag) for name in names for lag in self._members.all_lags] + [None]
         )
 
     def frame(

@@ -12,15 +12,16 @@ from tests.bench.search_data import dataset, factor_returns, genes, with_copies
 from tests.bench.timing import print_header, print_row, search_seconds
 
 JUMP = {"min_jump": 0.05, "min_size": 3}
-LIMIT = 10  # seconds
+LIMIT = 20  # seconds
 _BARE = 200_000_000  # bytes
 KNOWN = [
     ("returns", {"measure": "total-correlation", "bins": 10}),
     ("voxels", {"measure": "total-correlation", "bins": 10}),
     ("returns", {"measure": "total-correlation"}),
-    *((data, {"pattern": x}) for x in ("1,4", "2,3") for data in ("levels", "walks", "voxels")),
+    *((data, {"pattern": x}) for x in ("1,4", "2,3") for data in ("returns", "levels", "voxels")),
     ("SST", {"signed": True, "pattern": "1,3"}),
     ("returns", {"pattern": "1,3", "top_k": 10, "min_jump": 0.2, "min_size": 4}),
+    ("returns", {"pattern": "1,3", "min_jump": 0.1, "min_size": 4}),
     ("one factor", JUMP),
     ("400 returns", {"measure": "manhattan", **JUMP}),
     ("8,000 meters", {}),

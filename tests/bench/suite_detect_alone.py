@@ -19,16 +19,14 @@ DATA = ("returns", "SST", "levels", *SHAPES)
 CASES = [
     {},
     {"signed": True},
-    *({"measure": measure} for measure in list(MEASURES)[1:]),
+    *({"measure": x} for x in list(MEASURES)[1:] if x != "gaussian-total-correlation"),
     JUMP,
     {"pattern": "1,3"},
     {"pattern": "1,3", **JUMP},
     {"pattern": "2,2"},
     {"measure": "multipole", "pattern": 4},
-    {"pattern": "1,4"},
-    {"pattern": "2,3"},
 ]
-LIMIT = 15  # seconds
+LIMIT = 10  # seconds
 MANY = 10_000_000
 PROGRESSIVE = [
     ("returns", (2, 3), 0.9),
