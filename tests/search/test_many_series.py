@@ -43,10 +43,11 @@ def always_paged(monkeypatch):
 def sift_by(sieve, patch):
     patch.setattr(quadratic_grower, "_SCANS_PER_SIEVE", -1)
     patch.setattr(sieves, "BLOCKS_FROM", 0 if "blocks" in sieve else 10**9)
+    patch.setattr(sieves, "_MOST_LOOKS", 0 if "given up" in sieve else np.inf)
     patch.setattr(sieves, "_SHORT", 10**9 if "computed" in sieve else 0)
 
 
-SIEVES = ["series", "blocks", "blocks with computed products"]
+SIEVES = ["series", "blocks", "blocks with computed products", "blocks given up"]
 
 
 @pytest.mark.parametrize("sieve", SIEVES)

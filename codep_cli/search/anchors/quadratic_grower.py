@@ -67,7 +67,7 @@ class QuadraticGrower:
                 break
             nodes *= count / len(prefixes)
             if self.sieve:
-                look = _SCANS_PER_LOOK * min(1, BLOCKS_FROM / n_series)
+                look = _SCANS_PER_LOOK / (1 + 4 * (n_series >= BLOCKS_FROM))
                 return nodes * (look + float(self.sieve(out[:count], cut).mean()))
             total += nodes * (_SCANS_PER_LOOK if 0 < placed == self.form.n_right - 2 else 1)
             prefixes = out[: count : count // (4 * _TRIAL_PREFIXES) + 1].copy()
@@ -113,9 +113,9 @@ def quadratic_grower(
         made = QuadraticGrower(form, reach_of, setting)
         if leads and shape.right == 2:
             pays = spaces.sieve_table or made.cost(cut, n_roots) > _SCANS_PER_SIEVE * n_series
-            if pays and (table := sieve_table(spaces, geometry)):
+            if pays and sieve_table(spaces, geometry):
                 made.sieve = lambda leaders, cut: may_have_partners(
-                    spaces, table, leaders, float(reach_of(np.array(cut)))
+                    spaces, leaders, float(reach_of(np.array(cut)))
                 )
         return made
 

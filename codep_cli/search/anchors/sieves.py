@@ -8,6 +8,7 @@ See "Sieve" in docs/theory.md.
 """
 
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from codep_cli.arrays import Bools, Floats, Floats32, Ints, Ints32
 from codep_cli.jit import inlined, scan_kernel
 from codep_cli.runtime.blocks import run_blocks, spans
-from codep_cli.runtime.paging import bands, fetch_rows, is_paged
+from codep_cli.runtime.paging import LEAST_ROOM, bands, fetch_rows, is_paged
 from codep_cli.search.anchors.forms import Geometry, square_and_length
 from codep_cli.search.anchors.scanning import Marks, first_change, list_marked, new_marks
 from codep_cli.search.anchors.spaces import Space, Spaces
@@ -30,7 +31,7 @@ from codep_cli.search.anchors.steps import (
     sum_of_steps,
 )
 
-BLOCKS_FROM = 3000  # series; among fewer, each is a block of its own
+BLOCKS_FROM = 12_000  # series; among fewer, each is a block of its own if memory allows
 _BLOCK = 8  # series
 
 _FEWEST_LEADERS = 3  # of an anchor; fewer are scanned in less time than its row takes to round
@@ -39,6 +40,9 @@ _BAND_BYTES = 1 << 18
 _SHORT = 96  # rows, whose product takes less time than a look-up in main memory
 
 _LEAN = 0.5  # of the offsets, more: the terms vary twice as much with a series as its values do
+_MOST_LOOKS = 0.002  # for each leader, as a share of the series; more cost more than blocks save
+_REMAKING = threading.Lock()
+
 _SAMPLE = 48  # series whose values set the offsets and the step
 _STEPS_BELOW_MEDIAN = 200  # that a sum of a value and a term usually spans
 _ROUNDING = 1e-6  # of the float32 sums that make a value or a term, as a share of their parts
@@ -72,30 +76,37 @@ class _Anchors(NamedTuple):
 
 def sieve_table(spaces: Spaces, geometry: Geometry) -> SieveTable | None:
     """Made once for these series, if it fits in memory."""
-    if spaces.sieve_table is None:
-        pairs, resources, count = spaces.plain.pairs, spaces.resources, len(spaces.vectors)
-        width = _BLOCK if count >= BLOCKS_FROM else 1
-        if resources.spare() < 2 * count * padded(count // width):
-            return None
-        order = spaces.similar_together(width) if width > 1 else np.arange(count)
-        blocks = np.r_[order, np.full(-count % width, count)].astype(np.int32).reshape(-1, width)
-        steps, errors = np.empty((count, padded(len(blocks))), np.uint8), spaces.product_errors()
-        offsets, per_step = _offsets_and_step(spaces.plain, geometry)
-        table = SieveTable(int(geometry), steps, np.empty(count), per_step, offsets, errors, blocks)
-
-        def fill(rows: slice) -> None:
-            room = new_values(count + 1), new_values(len(blocks))
-            _fill_steps(table, pairs, rows.start, rows.stop, *room)
-
-        for band in bands(pairs):
-            parts = spans(band.stop - band.start, 1 + 2_000_000 // count)
-            rows = [slice(band.start + part.start, band.start + part.stop) for part in parts]
-            run_blocks(fill, rows, resources.threads)
-        spaces.sieve_table = table
+    widths = (_BLOCK,) if len(spaces.vectors) >= BLOCKS_FROM else (1, _BLOCK)
+    for width in widths:
+        spaces.sieve_table = spaces.sieve_table or _new_table(spaces, geometry, width)
     return spaces.sieve_table
 
 
-def _offsets_and_step(plain: Space, geometry: Geometry) -> tuple[Floats32, float]:
+def _new_table(spaces: Spaces, geometry: int, width: int) -> SieveTable | None:
+    pairs, resources, count = spaces.plain.pairs, spaces.resources, len(spaces.vectors)
+    if (
+        resources.spare()
+        < 2 * count * padded(count // width) + is_paged(pairs) * LEAST_ROOM / width
+    ):
+        return None
+    order = spaces.similar_together(width) if width > 1 else np.arange(count)
+    blocks = np.r_[order, np.full(-count % width, count)].astype(np.int32).reshape(-1, width)
+    steps, errors = np.empty((count, padded(len(blocks))), np.uint8), spaces.product_errors()
+    offsets, per_step = _offsets_and_step(spaces.plain, geometry)
+    table = SieveTable(int(geometry), steps, np.empty(count), per_step, offsets, errors, blocks)
+
+    def fill(rows: slice) -> None:
+        room = new_values(count + 1), new_values(len(blocks))
+        _fill_steps(table, pairs, rows.start, rows.stop, *room)
+
+    for band in bands(pairs):
+        parts = spans(band.stop - band.start, 1 + 2_000_000 // count)
+        rows = [slice(band.start + part.start, band.start + part.stop) for part in parts]
+        run_blocks(fill, rows, resources.threads)
+    return table
+
+
+def _offsets_and_step(plain: Space, geometry: int) -> tuple[Floats32, float]:
     """Any keep it exact. These make a row's values about alike, so that steps can be fine."""
     sample = np.linspace(0, len(plain.pairs) - 1, _SAMPLE).astype(np.int64)
     fetch_rows(plain.pairs, sample)
@@ -155,8 +166,9 @@ def _round_blocks(table: SieveTable, values: Floats32, coarse: Floats32, steps: 
     return least
 
 
-def may_have_partners(spaces: Spaces, table: SieveTable, prefixes: Ints32, reach: float) -> Bools:
+def may_have_partners(spaces: Spaces, prefixes: Ints32, reach: float) -> Bools:
     """Which prefixes, each a left side and one leader, some last member may complete."""
+    table: SieveTable = spaces.sieve_table
     (count, n_rows), width = spaces.vectors.shape, table.steps.shape[1]
     room = _Anchors(
         np.full((ANCHORS, padded(count + 1)), np.nan, np.float32),
@@ -173,7 +185,11 @@ def may_have_partners(spaces: Spaces, table: SieveTable, prefixes: Ints32, reach
     vectors, found = spaces.vectors[: count * recomputes], np.ones(len(prefixes), bool)
     if is_paged(spaces.plain.pairs):
         fetch_rows(spaces.plain.pairs, prefixes[np.diff(prefixes[:, -2], prepend=-1) != 0, :-1])
-    _sift(spaces.plain, vectors, table, prefixes, reach, room, new_marks(width), found)
+    looks = _sift(spaces.plain, vectors, table, prefixes, reach, room, new_marks(width), found)
+    if looks > _MOST_LOOKS * count * len(prefixes) and len(prefixes) > count // 8:
+        with _REMAKING:  # as among random walks, where many blocks pass
+            if spaces.sieve_table is table:
+                spaces.sieve_table = _new_table(spaces, table.geometry, 1) or table
     return found
 
 
@@ -187,9 +203,9 @@ def _sift(
     room: _Anchors,
     marks: Marks,
     found: Bools,
-) -> None:
-    """An anchor's prefixes come together, and by rising leader."""
-    n_left, stop, runs = prefixes.shape[1] - 1, 0, room.runs
+) -> int:
+    """An anchor's prefixes come together, and by rising leader. Returns the products looked up."""
+    n_left, stop, looks, runs = prefixes.shape[1] - 1, 0, 0, room.runs
     by_blocks, height = table.blocks.shape[1] > 1, 1 + _BAND_BYTES // table.steps.shape[1]
     while stop < len(prefixes):
         n_runs = 0
@@ -216,11 +232,13 @@ def _sift(
                     if _mark_blocks(own, table.steps[b], floor, steps, marks):
                         count = _list_partners(table, b, terms, lowest, limit, marks, room.partners)
                         partners, paired = room.partners[:count], room.paired[run]
+                        looks += count
                         _pair(plain.pairs, vectors, table, b, terms, limit, partners, paired)
                 runs[run, 2] = at
         for run in range(n_runs):
             for at in range(runs[run, 0], runs[run, 1]):
                 found[at] = room.paired[run, np.uint32(prefixes[at, n_left])] != 0
+    return looks
 
 
 @inlined
