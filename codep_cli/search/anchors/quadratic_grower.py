@@ -30,6 +30,7 @@ from codep_cli.search.walks import DigestArrays, WalkSetting
 _SCANS_PER_LOOK = 0.15  # what a look at two rows of steps costs
 _SCANS_PER_SIEVE = 16  # what a series' row of the sieve costs to make
 _TRIAL_PREFIXES = 32
+_SIFTED_FROM = 4096  # series; longer rows come from main memory, so a sieve always pays
 
 Sieve = Callable[[Ints32, float], Bools]  # which leaders may have a partner at this cut
 Reach = Callable[[Floats], Floats]  # from cuts on the score
@@ -112,7 +113,12 @@ def quadratic_grower(
         )
         made = QuadraticGrower(form, reach_of, setting)
         if leads and shape.right == 2:
-            pays = spaces.sieve_table or made.cost(cut, n_roots) > _SCANS_PER_SIEVE * n_series
+            is_large = n_series >= _SIFTED_FROM and n_roots * _SCANS_PER_SIEVE > n_series
+            pays = (
+                spaces.sieve_table
+                or is_large
+                or made.cost(cut, n_roots) > _SCANS_PER_SIEVE * n_series
+            )
             if pays and sieve_table(spaces, geometry):
                 made.sieve = lambda leaders, cut: may_have_partners(
                     spaces, leaders, float(reach_of(np.array(cut)))
