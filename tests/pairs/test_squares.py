@@ -68,8 +68,8 @@ def test_the_manual_s_recipes(codep, fixtures):
     for example in examples(ROOT / "docs" / "pairs.md"):
         if isinstance(example, str) and ("cophenet" in example or "skfolio" in example):
             exec(example, names)
-        elif "--linkage" in example:
-            codep(*example)
+        elif "--linkage" in example[0]:
+            codep(*example[0])
     distances = squareform(square(fixtures / "prices.csv", transform="log-returns"))
     assert names["fit"] == pytest.approx(cophenet(linkage(distances, "ward"), distances)[0])
     model = names["model"]

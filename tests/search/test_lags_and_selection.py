@@ -85,7 +85,7 @@ def test_the_best_subsets_of_many_series(kind, size, count):
     squares, shared = correlations[subsets[:, :, None], subsets[:, None]], correlations[0, subsets]
     scores = np.vecdot(np.linalg.solve(squares, shared[..., None])[..., 0], shared)
     scores[np.diagonal(np.linalg.inv(squares), axis1=1, axis2=2).max(axis=1) > 1e6] = 0
-    best = [tuple(subset) for subset in subsets[np.argsort(-scores)[:3]].tolist() if scores.any()]
+    best = [tuple(subsets[at].tolist()) for at in np.argsort(-scores)[:3] if scores[at]]
     asked = {"pattern": (1, size), "measure": "r2", "min_gain": 0, "min_size": size + 1}
     for limit in ({"target": "s0", "top_k": 3}, {"per_target": 3}):
         found = [row for row in rows_found(series, **asked, **limit) if row[0] == (0,)]
