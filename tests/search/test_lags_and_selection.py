@@ -156,3 +156,9 @@ def test_a_difference_of_near_twins_keeps_its_digits():
     series = np.array([b + 1e-3 * noise, a, a + 3e-3 * b])
     (row,) = rows_found(series, measure="r2", target="s0", top_k=1)
     assert row[1:3] == ((1, 2), pytest.approx(r2(series[0], series[1:]), abs=1e-13))
+
+
+@pytest.mark.parametrize("measure", TWO_SIDED)
+@pytest.mark.parametrize(("pattern", "lags"), [((2, 2), (1, 3)), ((2, 3), (0, 1)), ((3, 3), (1,))])
+def test_several_members_on_the_left_of_a_lag(measure, pattern, lags):
+    assert_exact(made_up("factors", 6, 25, seed=9), pattern, measure=measure, lags=lags, tau=0.02)

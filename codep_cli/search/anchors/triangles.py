@@ -183,7 +183,8 @@ def _extend(
             lengths += metric.lengths[member]
         limit = limits[at] + error * lengths
         first = metric.ranks[prefix[-1]] + 1
-        if order == Order.ANY or width == weights.n_left:
+        is_free = order == Order.ANY or (order == Order.FROM_TARGET and width == 1)
+        if is_free or width == weights.n_left:
             mirrored = weights.n_left == weights.n_right and order == Order.CANONICAL
             first = metric.ranks[prefix[0]] + 1 if mirrored else 0
         if not _mark_near(metric, weights, prefix, limit, error, first, scratch, marks):
