@@ -20,7 +20,6 @@ from codep_cli.search.catalogue import MEASURES
 from codep_cli.search.query import Query, Shape, default_bins
 from codep_cli.search.records import record_type
 from codep_cli.search.rescoring import Rescorer
-from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.table import SeriesTable
 
 STATUSES = ("holds", "broken", "stale")
@@ -133,7 +132,7 @@ class Judge:
         records["members"] = members = members.reshape(groups.shape)
         alone = np.zeros(1, records.dtype)
         alone["members"] = np.arange(query.pattern.size)
-        fewest = query.pattern.size + 2 if query.traits.inverts else FEWEST_ROWS
+        fewest = query.fewest_rows
         scores = np.full((len(groups), len(self.ends)), np.nan)
         for number, end in enumerate(self.ends if self.size >= fewest else ()):
             values = terms[keys // 2, end - self.size : end] * np.c_[1 - 2 * (keys % 2)]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from codep_cli.search.records import Records
 Namer = Callable[[Records], list[str]]
 
 _TRIAL = SearchControl(time_limit=1)
-_PLAIN: dict[str, Any] = {"per_target": None, "distinct": None, "max_per_series": None}
 # The conditions on a result, each with the value that lifts it.
 _LIFTED = {"tau": None, "min_jump": None, "min_gain": None, "irreducible": False, "min_size": 2}
 
@@ -30,9 +28,7 @@ def advice_for_none(
 ) -> list[str]:
     """A sentence for each flag without which there would be a result, or else for all together."""
     context = context._replace(stopwatch=Stopwatch())
-    if query.per_target:
-        query = replace(query, pattern=Shape(1, query.pattern.right))
-    query = replace(query, top_k=1, **_PLAIN)
+    query = query.for_best_alone()
     given = {key: getattr(query, key) for key in _LIFTED if getattr(query, key) != _LIFTED[key]}
 
     def without(problem: Problem, keys: list[str], flags: str = "") -> list[str]:
@@ -69,8 +65,8 @@ def warn_of_hidden(found: Search, named: Namer) -> None:
     if not (hides and query.pattern.right > 1 and (problem.targeted or query.per_target)):
         return
     smaller = Shape(1, query.pattern.right - 1)
-    changes = _PLAIN | {"per_target": 1, "top_k": None, "min_size": 2, "min_jump": None}
-    trial = problem.asking(pattern=smaller, **changes)
+    dropped = dict.fromkeys(("top_k", "min_jump", "distinct", "max_per_series"))
+    trial = problem.asking(pattern=smaller, per_target=1, min_size=2, **dropped)
     simple = next(Search(trial, _TRIAL).run().results.batches(len(problem.roots)))
     scored, sizes = trial.scorer.scored(simple), (simple["members"] >= 0).sum(axis=1)
     too_small = sizes < query.min_size

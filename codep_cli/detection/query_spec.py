@@ -18,7 +18,6 @@ from codep_cli.runtime.resources import Resources
 from codep_cli.search.catalogue import MEASURES, measure_named
 from codep_cli.search.members import ExcludedPairs, directions_of
 from codep_cli.search.query import DEFAULT_TOP_K, Query, default_bins, parse_pattern
-from codep_cli.series.gaps import FEWEST_ROWS
 from codep_cli.series.lags import parse_lags
 from codep_cli.series.table import SeriesTable
 
@@ -146,7 +145,7 @@ class QuerySpec:
     def query_for(self, n_series: int, n_rows: int) -> Query:
         """With the defaults that depend on the size of the data."""
         query, size = self.query, self.query.pattern.size
-        back, fewest = query.members.look_back, size + 2 if query.traits.inverts else FEWEST_ROWS
+        back, fewest = query.members.look_back, query.fewest_rows
         if (n_rows := n_rows - back) < fewest:
             left = f"--lags leaves {max(n_rows, 0):,}" if back else f"there are {n_rows:,}"
             raise DataError(f"This search needs {fewest} rows or more, and {left}.")

@@ -31,6 +31,7 @@ from codep_cli.search.significance import p_values, surrogate_bests
 from codep_cli.search.walks import BOUNDING, LOADING, WRITING, two_figures
 from codep_cli.series.diagnosis import LEADING, Diagnosis, diagnose, warn_of_spikes
 from codep_cli.series.split import Split
+from codep_cli.series.transforms import removes_components
 
 DEFAULT_MAX_RESULTS = 50_000_000
 _COUNTED_FOR_PREVIEW = 2_000_000  # past this many results, a preview estimates their number
@@ -177,7 +178,7 @@ class Searcher:
             found.complete = False
             done = counted(len(bests), "surrogate")
             warn(f"--time-limit stopped --null, so the p-values rest on {done} of {asked:,}.")
-        elif not any(each.name.startswith("residual") for each in split.transforms):
+        elif not removes_components(split.transforms):
             _doubt_p_values(found, bests)
         return bests
 

@@ -43,7 +43,7 @@ def walk_forward(
         working_seconds(),
     )
     walk, diagnosis = WalkForward(block, options.get("time_limit")), None
-    n_absences, told = np.zeros(block.n_series, np.int64), list[str]()
+    absent, told = np.zeros(block.n_series, bool), list[str]()
     searcher.listener.announce(f"Searching {counted(len(every), 'window')}")
     for number, rows in enumerate(every):
         left = options.get("time_limit", np.inf) - (working_seconds() - began)
@@ -53,7 +53,7 @@ def walk_forward(
             break
         split = _split(block, rows, windows.step, transforms)
         series = np.flatnonzero(np.isin(block.names, split.searched.names if split else ()))
-        n_absences += ~np.isin(np.arange(block.n_series), series)
+        absent |= ~np.isin(np.arange(block.n_series), series)
         own = None if targets is None else np.flatnonzero(np.isin(series, targets)).astype(np.int32)
         if not split or len(series) < 2 or (own is not None and not len(own)):
             continue
@@ -71,7 +71,7 @@ def walk_forward(
         searcher.listener.progress((number + 1) / len(every))
     if not walk.has_windows:
         raise DataError(f"{block.source}: no window has two series that fill it and vary.")
-    _warn_of_absences(block, n_absences > 0)
+    _warn_of_absences(block, absent)
     if told:
         warn(f"{told[0]} That is the first of {counted(len(told), 'such warning')} on the windows.")
     return walk

@@ -20,7 +20,13 @@ from codep_cli.reading.table.time_selection import TimeSelection
 from codep_cli.runtime.resources import Resources
 from codep_cli.series.flatness import without_flat
 from codep_cli.series.table import Covariates, SeriesTable
-from codep_cli.series.transforms import KINDS, Transform, parse_transforms, regressors_in
+from codep_cli.series.transforms import (
+    KINDS,
+    Transform,
+    parse_transforms,
+    regressors_in,
+    removes_components,
+)
 
 
 def names_and_inputs(confounds: Any) -> tuple[list[str], list[Any]]:
@@ -56,7 +62,7 @@ def read_with_covariates(
     if not (regressors or names or inputs):
         table = read_inputs(sources, resources, keep_empty=keep_empty, **reading).table
         return without_flat(table, options.get("max_flat"))
-    if whole_panel := whole_panel and any(name.startswith("residual") for name in regressors):
+    if whole_panel := whole_panel and removes_components(transforms):
         reading.pop("columns", None)
     elif columns:
         reading["columns"] = [*([columns] if isinstance(columns, str) else columns), *names]

@@ -151,10 +151,11 @@ class Problem:
             every = self.query.lags and not self.rooted
             roots = np.arange(self.measure.n_series, dtype=np.int32) if every else self.roots
             by_jump = self._jump_walk(shape)
-            if by_jump and (setting.right_first if setting else self._is_brief(by_jump, cut)):
+            jump_cost = by_jump.cost(cut) if by_jump and not setting else np.inf
+            if by_jump and (setting.right_first if setting else jump_cost < _BRIEF * len(roots)):
                 return by_jump
             grower = self.measure.grower(GrowerRequest(shape, cut, len(roots), setting, usual_cut))
-            if by_jump and not setting and self._is_quicker(by_jump, grower, cut):
+            if by_jump and not setting and jump_cost < self._cost_of(grower, cut):
                 return by_jump
             if grower:
                 order = Order.FROM_TARGET if self.rooted else Order.CANONICAL
@@ -173,13 +174,11 @@ class Problem:
             return None
         return JumpWalk(measure.spaces.plain, shape, self.roots, jump)
 
-    def _is_brief(self, walk: JumpWalk, cut: float) -> bool:
-        return walk.cost(cut) < _BRIEF * len(self.roots)
-
-    def _is_quicker(self, walk: JumpWalk, grower: Grower | None, cut: float) -> bool:
+    def _cost_of(self, grower: Grower | None, cut: float) -> float:
+        """In scans of a row, as `JumpWalk.cost` is."""
         if not isinstance(grower, QuadraticGrower):
-            return True
-        return walk.cost(cut) < _SCANS_WITH_PARTS * grower.cost(cut, len(self.roots))
+            return np.inf
+        return _SCANS_WITH_PARTS * grower.cost(cut, len(self.roots))
 
     def digest(self, walk: Walk) -> str:
         """Where two processes' digests agree, each block holds the same groups in both."""

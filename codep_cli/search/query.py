@@ -6,7 +6,7 @@ A batch of groups is an array with a row of members each, the left side first.
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import combinations
 from math import comb
@@ -19,6 +19,7 @@ from codep_cli.errors import UsageError, require_at_least
 from codep_cli.search.catalogue import MEASURES, MeasureTraits
 from codep_cli.search.members import Members
 from codep_cli.search.tolerances import SCORE_SCALE, SCORE_SLACK, SMALL_SCORE_SLACK, TOP_MERIT
+from codep_cli.series.gaps import FEWEST_ROWS
 
 _PARTS_AT_ONCE = 1 << 17
 
@@ -174,6 +175,18 @@ class Query:
     def selects(self) -> bool:
         """Whether a result can bar others that rank below it."""
         return bool(self.distinct or self.max_per_series)
+
+    @property
+    def fewest_rows(self) -> int:
+        """On which its largest groups have a score."""
+        return self.pattern.size + 2 if self.traits.inverts else FEWEST_ROWS
+
+    def for_best_alone(self) -> "Query":
+        """The query whose one result is this one's first."""
+        pattern = Shape(1, self.pattern.right) if self.per_target else self.pattern
+        return replace(
+            self, pattern=pattern, top_k=1, per_target=None, distinct=None, max_per_series=None
+        )
 
     def identity(self) -> dict[str, Any]:
         """Its fields as plain values, by which a stored file knows the query that made it."""

@@ -16,6 +16,7 @@ from codep_cli.search.query import Query, Shape
 from codep_cli.search.records import rounded
 from codep_cli.series.split import Split
 from codep_cli.series.standardise import average_ranks
+from codep_cli.series.transforms import removes_components
 
 SURROGATE_COPIES = 5.5  # of the series, in the model and in one draw
 _SIDE_BY_SIDE = 100  # surrogates of one target in one search
@@ -33,9 +34,7 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
     if query.keeps_best and not query.irreducible:  # there, tau also says what is reducible
         (results,) = real.results.batches(len(real.results))
         query = replace(query, tau=query.threshold_at(results["score"][-1]))
-    if query.per_target:
-        query = replace(query, pattern=Shape(1, query.pattern.right))
-    query = replace(query, top_k=1, per_target=None, distinct=None, max_per_series=None)
+    query = query.for_best_alone()
     context.resources.require(SURROGATE_COPIES * values.nbytes, "--null")
     if split.unremoved:  # removing ties residuals together, and must do so in surrogates too
         values = split.residuals
@@ -50,8 +49,7 @@ def surrogate_bests(real: Search, split: Split, count: int, control: SearchContr
     surrogates = Surrogates(values[replaced], context.seed, context.resources.threads)
 
     # The surrogates of one target can be searched side by side, on one matrix of the others.
-    has_components = any(each.name.startswith("residual") for each in split.transforms)
-    is_alone = keeps_others and len(replaced) == 1 and not has_components
+    is_alone = keeps_others and len(replaced) == 1 and not removes_components(split.transforms)
 
     def drawn(number: int) -> Floats:
         series = surrogates.draw(number)

@@ -211,10 +211,10 @@ def fill_gram(vectors: Array, products: Array, threads: int) -> None:
     _fill(vectors, vectors, products, products, threads)
 
 
-def products_of(rows: Array, columns: Array) -> Array:
+def products_of(rows: Array, columns: Array, out: Array | None = None) -> Array:
     """`rows @ columns.T`, within `gram_error`."""
     first, *later = spans(rows.shape[1], STRETCH)
-    products = rows[:, first] @ columns[:, first].T
+    products = np.matmul(rows[:, first], columns[:, first].T, out=out)
     for stretch in later:
         products += rows[:, stretch] @ columns[:, stretch].T
     return products
@@ -243,14 +243,11 @@ def gram_panels(vectors: Array, room: float, threads: int) -> Iterator[tuple[int
 
 
 def _fill(rows: Array, columns: Array, products: Array, mirror: Array, threads: int) -> None:
-    first, *later = spans(rows.shape[1], STRETCH)
     symmetric = rows is columns
 
     def fill(tile: tuple[slice, slice]) -> None:
         down, across = tile
-        block = np.matmul(rows[down, first], columns[across, first].T, out=products[tile])
-        for stretch in later:
-            block += rows[down, stretch] @ columns[across, stretch].T
+        block = products_of(rows[down], columns[across], products[tile])
         # NumPy mirrors a tile on the diagonal itself: it sees an array times its own transpose.
         if down != across or not symmetric:
             mirror[across, down] = block.T

@@ -162,6 +162,11 @@ def gives_moves(transforms: Sequence[Transform]) -> bool:
     return any(transform.name in ("returns", "log-returns", "diff") for transform in transforms)
 
 
+def removes_components(transforms: Sequence[Transform]) -> bool:
+    """Whether the mean or principal components go, so that each residual depends on all series."""
+    return any(transform.name.startswith("residual") for transform in transforms)
+
+
 def look_back(transforms: Sequence[Transform]) -> int:
     """How many rows the transforms use up before they give their first."""
     return sum(transform.look_back for transform in transforms)

@@ -64,10 +64,11 @@ class JumpWalk:
             np.empty((_ROOM + count, nodes.shape[1] + 1), np.int32),
             np.zeros((k + 1, count), np.float32),
         )
-        grow = _add_lefts if nodes.shape[1] == k else _extend
-        taken, found = grow(
-            self._plain, nodes, k, self._jump, cut, self._is_left, sums, new_marks(count), out
-        )
+        plain, jump, marks = self._plain, self._jump, new_marks(count)
+        if nodes.shape[1] == k:
+            taken, found = _add_lefts(plain, nodes, jump, cut, self._is_left, sums, marks, out)
+        else:
+            taken, found = _extend(plain, nodes, k, jump, sums, marks, out)
         tally.lookups += (tried := taken * count)
         if nodes.shape[1] < k:
             return WalkStep(taken, out[:found], np.empty((0, k + 1), np.int32))
@@ -92,8 +93,6 @@ def _extend(
     prefixes: Ints32,
     k: int,
     jump: float,
-    cut: float,
-    is_left: Bools,
     sums: Floats32,
     marks: Marks,
     out: Ints32,
@@ -103,7 +102,7 @@ def _extend(
     longest = k / (ratio * ratio / k - (k - 2)) + plain.error * k * k
     count, flags = 0, marks.flags
     for at in range(len(prefixes)):
-        if count + len(is_left) > len(out):
+        if count + len(plain.pairs) > len(out):
             return at, count
         prefix, total = prefixes[at], sums[prefixes.shape[1]]
         sum_rows(plain.pairs, prefix, 0, first_change(prefixes, at), sums)
@@ -121,7 +120,6 @@ def _extend(
 def _add_lefts(
     plain: Space,
     sides: Ints32,
-    k: int,
     jump: float,
     cut: float,
     is_left: Bools,
@@ -130,6 +128,7 @@ def _add_lefts(
     out: Ints32,
 ) -> tuple[int, int]:
     """Each side with, after it, the series that it gives the cut and a jump over each k − 1."""
+    k = sides.shape[1]
     count, flags, blur, f = 0, marks.flags, plain.error * k * k, np.float32
     for at in range(len(sides)):
         if count + len(is_left) > len(out):

@@ -36,7 +36,7 @@ from codep_cli.search.anchors.scanning import (
 from codep_cli.search.query import Shape
 from codep_cli.search.tolerances import SCAN_ROUNDING, UNDERFLOW
 from codep_cli.search.walks import DigestArrays, WalkSetting
-from codep_cli.series.standardise import STRETCH, gram_error
+from codep_cli.series.standardise import STRETCH, gram_error, products_of
 
 ROWS_AT_ONCE = 128  # series are padded with zeros to a multiple of this
 _BAND = 64
@@ -78,10 +78,7 @@ def city_block_metric(vectors: Floats, means: bool, resources: Resources) -> Man
 
     def cast(band: slice) -> None:
         signs, block = np.copysign(np.float32(1), series[band] - origin), shadows[band]
-        first, *later = spans(n_rows, STRETCH)
-        np.matmul(signs[:, first], series[:count, first].T, out=block)
-        for rows in later:
-            block += signs[:, rows] @ series[:count, rows].T
+        products_of(signs[:, :n_rows], series[:count, :n_rows], block)
         own = block[:, band].diagonal().copy()
         for extreme, pick, neutral in ((least, np.min, np.inf), (most, np.max, -np.inf)):
             np.fill_diagonal(block[:, band], neutral)
