@@ -298,7 +298,9 @@ def test_checkpoints_of_format_1_open(codep, fixtures, monkeypatch, sample, comm
     command = [*command, fixtures / "prices.csv", "--transform", "diff"]
     expected, shapes, blocks = codep(*command).stdout, set(), []
     walk_of, cells = problem.Problem.walk, MeasureMatrix.cells
-    monkeypatch.setattr(problem.Problem, "walk", lambda *a: shapes.add(a[1]) or walk_of(*a))
+    monkeypatch.setattr(
+        problem.Problem, "walk", lambda *a, **k: shapes.add(a[1]) or walk_of(*a, **k)
+    )
     monkeypatch.setattr(MeasureMatrix, "cells", lambda *a: blocks.append(a) or cells(*a))
     assert codep(*command, "--checkpoint", sample).stdout == expected
     assert (shapes, len(blocks)) == (({(2, 2)}, 0) if command[0] == "detect" else (set(), 4))
